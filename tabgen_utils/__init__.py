@@ -1,0 +1,1 @@
+"""Pre-trained models for small tables."""

@@ -1,0 +1,107 @@
+"""Each unit of work is done once, and stored under its function, settings and inputs."""
+
+import dataclasses
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from tabgen_utils.core.folders import atomic, cache_folder
+
+# Raise this when a change deep in the package alters results: a key covers only the source of the unit's own function.
+RESULTS_VERSION = 1
+Result = TypeVar("Result")
+
+
+def fingerprint(value: Any) -> str:
+    """Hash settings by value, tables and files by content, and functions by name and source."""
+    if isinstance(value, Path):
+        with value.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    if isinstance(value, pd.DataFrame | pd.Series):
+        table = pd.DataFrame(value)
+        cells = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        parts = [repr([(name, dtype.kind) for name, dtype in table.dtypes.items()]), fingerprint(cells)]
+    elif isinstance(value, np.ndarray):
+        parts = [joblib.hash(np.ascontiguousarray(value))]
+    elif dataclasses.is_dataclass(value):
+        parts = [fingerprint({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})]
+    elif isinstance(value, Mapping):
+        parts = sorted(repr(key) + fingerprint(item) for key, item in value.items())
+    elif isinstance(value, list | tuple | range):
+        parts = [fingerprint(item) for item in value]
+    elif inspect.isfunction(value):
+        parts = [inspect.getsource(value)]
+    else:
+        parts = [repr(value)]
+    return hashlib.sha256(" ".join(parts).encode()).hexdigest()
+
+
+def entry(function: Callable, arguments: Mapping[str, Any], suffix: str) -> Path:
+    bound = inspect.signature(function).bind(**arguments)
+    bound.apply_defaults()
+    key = fingerprint([RESULTS_VERSION, function, bound.arguments])
+    return cache_folder() / "runs" / function.__name__ / f"{key[:32]}{suffix}"
+
+
+def compute(path: Path, function: Callable, arguments: Mapping[str, Any]) -> None:
+    result = function(**arguments)
+    with atomic(path) as scratch:
+        joblib.dump(result, scratch)
+
+
+def read(path: Path) -> Any:
+    try:
+        return joblib.load(path)
+    except Exception as error:
+        path.unlink()
+        raise OSError(f"The cache entry {path} was damaged and has been removed. Run again to redo it.") from error
+
+
+def cached(function: Callable[..., Result], **arguments: Any) -> Result:
+    path = entry(function, arguments, ".joblib")
+    if not path.exists():
+        compute(path, function, arguments)
+    return read(path)
+
+
+def cached_weights(pretrain: Callable, **arguments: Any) -> Path:
+    """Return the file of a pre-training's weights. An interrupted one goes on from its last saved state."""
+    path = entry(pretrain, arguments, ".safetensors")
+    if not path.exists():
+        state_file = path.with_suffix(".state")
+        pretrain(**arguments, state_file=state_file).save(path)
+        state_file.unlink(missing_ok=True)
+    return path
+
+
+def in_parallel(calls: list[Any], label: str, n_jobs: int) -> list[Any]:
+    """Run `joblib.delayed` calls. joblib shares the cores out among the workers' thread pools."""
+    if not calls:
+        return []
+    results = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator")(calls)
+    return list(tqdm(results, label, len(calls), leave=False))
+
+
+def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: int = -1) -> list[Any]:
+    """Return `function(**unit)` for every unit, working out on all cores those that are not stored yet."""
+    entries = [(entry(function, unit, ".joblib"), unit) for unit in units]
+    missing = {path: unit for path, unit in entries if not path.exists()}
+    calls = [joblib.delayed(compute)(path, function, unit) for path, unit in missing.items()]
+    in_parallel(calls, function.__name__, n_jobs)
+    return [read(path) for path, _ in entries]
+
+
+def cached_pretrainings(pretrain: Callable, units: Mapping[Any, Mapping[str, Any]], n_jobs: int = -1) -> dict[Any, Path]:
+    """Return `cached_weights` for every named unit, training side by side those that are not stored yet."""
+    paths = {name: entry(pretrain, unit, ".safetensors") for name, unit in units.items()}
+    missing = {path: units[name] for name, path in paths.items() if not path.exists()}
+    calls = [joblib.delayed(cached_weights)(pretrain, **unit) for unit in missing.values()]
+    in_parallel(calls, "pre-trainings", n_jobs)
+    return paths

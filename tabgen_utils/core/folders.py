@@ -1,0 +1,34 @@
+"""Where files live, and how they are written."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parents[1]
+ROOT = PACKAGE.parent
+WEIGHTS = PACKAGE / "weights"
+
+
+def folder_from(variable: str, default: Path) -> Path:
+    """Return the folder that an environment variable names. A relative one starts at the repository's root."""
+    return ROOT / Path(os.environ.get(variable) or default).expanduser()
+
+
+def cache_folder() -> Path:
+    in_checkout = (ROOT / "run_all.sh").exists()
+    return folder_from("TABGEN_CACHE", ROOT / "data/cache" if in_checkout else platformdirs.user_cache_path("tabgen"))
+
+
+@contextmanager
+def atomic(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only once it is fully written."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial") as folder:
+        scratch = Path(folder, path.name)
+        yield scratch
+        scratch.replace(path)

@@ -1,0 +1,53 @@
+"""The device, its precision and its random state."""
+
+import functools
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+def pick_device(device: str = "auto") -> torch.device:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device.partition(":")[0] not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {device!r}.")
+    if device != "cpu" and not torch.cuda.is_available():
+        raise ValueError(f"device={device!r} needs a GPU that PyTorch can see. Use device='cpu'.")
+    return torch.device(device)
+
+
+@functools.cache
+def has_bf16(device_type: str) -> bool:
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Multiply matrices in bf16 where the hardware does so natively, and in fp32 elsewhere."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device.type))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed PyTorch inside the block, and give the caller's random state back after it."""
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        reseed(seed)
+        yield
+
+
+def reseed(seed: int) -> None:
+    # torch.manual_seed records a stack trace for every absent backend, which costs more than a small step.
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_available():
+        torch.cuda.manual_seed_all(seed)
+
+
+def describe(device: torch.device) -> str:
+    precision = "bf16" if has_bf16(device.type) else "fp32"
+    if device.type == "cuda":
+        return f"{torch.cuda.get_device_name(device)}, {precision}"
+    kind = torch.backends.cpu.get_cpu_capability()
+    return f"{platform.machine()} CPU ({kind}), {torch.get_num_threads()} thread(s), {precision}"

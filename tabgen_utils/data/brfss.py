@@ -1,0 +1,39 @@
+"""The BRFSS health survey, curated as in the TabRet paper's appendix B.1.1."""
+
+from collections.abc import Hashable, Sequence
+
+import pandas as pd
+
+
+def names(text: str) -> list[str]:
+    return text.split()
+
+
+# The 74 columns of the authors' released code.
+NUMBERS = names("WEIGHT2 HEIGHT3 _STSTR _STRWT _RAWRAKE _WT2RAKE _LLCPWT WTKG3 _BMI5 DROCDY3_")
+CATEGORIES = names("""
+    _STATE FMONTH IMONTH IDAY IYEAR DISPCODE GENHLTH PHYSHLTH MENTHLTH HLTHPLN1 PERSDOC2 MEDCOST CHECKUP1 CVDINFR4
+    CVDCRHD4 CVDSTRK3 ASTHMA3 CHCSCNCR CHCOCNCR HAVARTH3 ADDEPEV2 CHCKIDNY SEX MARITAL EDUCA RENTHOM1 VETERAN3 CHILDREN
+    INCOME2 QLACTLM2 USEEQUIP SMOKE100 USENOW3 ALCDAY5 EXERANY2 SEATBELT PNEUVAC3 HIVTST6 QSTVER QSTLANG _RFHLTH
+    _HCVU651 _LTASTH1 _CASTHM1 _ASTHMS1 _DRDXAR1 _AGEG5YR _AGE65YR _AGE_G HTIN4 HTM4 _BMI5CAT _RFBMI5 _CHLDCNT _EDUCAG
+    _INCOMG _SMOKER3 _RFSMOK3 DRNKANY5 _RFBING5 _TOTINDA _RFSEAT2 _RFSEAT3 _AIDTST3
+""")
+PAPER_COLUMNS = NUMBERS + CATEGORIES
+# Ours, for the shipped weights: more about health, and nothing about how the interview was run.
+LOGISTICS = names("FMONTH IMONTH IDAY IYEAR DISPCODE QSTVER _STSTR _STRWT _RAWRAKE _WT2RAKE _LLCPWT")
+MORE_HEALTH = names("""
+    DIABETE3 CHCCOPD1 DIFFWALK DIFFALON DECIDE EMPLOY1 SLEPTIM1 RMVTETH3 FLUSHOT6 _RACE _MICHD _RFDRHV5 _AGE80
+""")
+SHIPPED_COLUMNS = [name for name in PAPER_COLUMNS if name not in LOGISTICS] + MORE_HEALTH
+MAX_MISSING = 0.1
+
+
+def curate(survey: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """Of these columns, delete those with more than 10% missing values; then delete the rows with any."""
+    survey = survey.reindex(columns=columns)
+    return survey.loc[:, survey.isna().mean() <= MAX_MISSING].dropna()
+
+
+def types_of(table: pd.DataFrame) -> dict[Hashable, str]:
+    """Codes such as 7 (don't know) and 9 (refused) stay categories, as in the authors' code."""
+    return {name: "number" if name in [*NUMBERS, "_AGE80"] else "category" for name in table.columns}

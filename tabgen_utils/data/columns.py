@@ -1,0 +1,101 @@
+"""What a column holds (numbers, categories or identifiers), and the normal scores that both models give numbers."""
+
+import re
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+from pandas.api import types as dtypes
+from scipy.special import ndtri
+
+KINDS = ("number", "category", "identifier")
+N_KNOTS = 2000
+# Words in a column's name. The first set marks identifiers even where they repeat, the second only where none does.
+IDENTIFYING = {"id", "uuid", "guid", "ssn", "mrn", "nhs", "iban", "passport", "phone", "telephone", "mobile", "email"}
+SERIAL = {"no", "nr", "number", "record", "key", "code", "index", "serial", "account", "card", "row", "rownames"}
+PERSONAL_TEXT = {"name", "surname", "firstname", "lastname", "fullname", "username", "address", "street", "mail"}
+PERSONAL_TEXT |= {"note", "notes", "comment", "comments", "remark", "remarks", "patient", "customer", "employee"}
+ATTRIBUTE = {"type", "status", "group", "class", "category", "segment", "sex", "gender", "race", "level", "source"}
+MEASURED = {"year", "yr", "age", "day", "week", "month", "quarter", "time", "hour", "date", "of"}
+CONTACT = r"[^@\s]+@[^@\s]+\.\w+|^\d{3}-\d{2}-\d{4}$|^\+\d[\d ().-]{8,}$|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$"
+
+
+def is_time(column: pd.Series) -> bool:
+    kinds = ("date", "datetime", "datetime64", "timedelta", "timedelta64")
+    return not isinstance(column.dtype, pd.CategoricalDtype) and dtypes.infer_dtype(column) in kinds
+
+
+def is_numeric(column: pd.Series) -> bool:
+    kinds = ("integer", "floating", "mixed-integer-float", "decimal", "integer-na")
+    return not isinstance(column.dtype, pd.CategoricalDtype) and dtypes.infer_dtype(column) in kinds
+
+
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Return floats with NaN for gaps. Dates count seconds since 1970 on their own clock, durations seconds."""
+    if is_time(column):
+        if dtypes.infer_dtype(column).startswith("date"):
+            column = pd.to_datetime(column).dt.tz_localize(None) - pd.Timestamp(0).as_unit("s")
+        column = pd.to_timedelta(column) / pd.Timedelta(1, "s").as_unit("s")
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def words_of(name: Hashable) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(name))}
+
+
+def identifies(name: Hashable, values: pd.Series) -> bool:
+    """Say whether a column's observed values name or describe single people or records."""
+    words, counts = words_of(name), values.value_counts()
+    counts = counts[counts > 0]
+    once = counts.index[counts == 1]
+    varied = len(counts) > min(20, max(2, len(values) / 5)) and not words & ATTRIBUTE
+    if is_numeric(values):
+        numbers = as_numbers(values)
+        if (numbers % 1 != 0).any() or words & MEASURED:
+            return False
+        distinct = len(once) == len(values) > 2
+        counter = distinct and len(values) >= 10 and bool((np.diff(numbers) == 1).all())
+        # Long serials all have the same number of digits, which amounts of that size rarely do.
+        digits = np.log10(np.maximum(numbers, 1)).astype(int)
+        serial = distinct and (bool(words & SERIAL) or digits.min() == digits.max() >= 7)
+        return (varied and bool(words & IDENTIFYING)) or counter or serial
+    if varied and words & (IDENTIFYING | PERSONAL_TEXT):
+        return True
+    if counts.index.astype(str).str.contains(CONTACT).any():
+        return True
+    sentences = (once.astype(str).str.count(r"\s+") >= 3).sum()
+    return len(once) > max(len(values) / 2, 1) or sentences > max(len(counts) / 2, 2)
+
+
+def guess_kind(name: Hashable, column: pd.Series) -> str:
+    values = column.dropna()
+    if is_time(values):
+        return "number" if values.nunique() > 2 else "category"
+    if len(values) and identifies(name, values):
+        return "identifier"
+    return "number" if is_numeric(values) and values.nunique() > 2 else "category"
+
+
+def column_kinds(table: pd.DataFrame, types: Mapping[Hashable, str] | None = None) -> dict[Hashable, str]:
+    """Return each column's kind: the one in `types`, or else a guess."""
+    types = types or {}
+    for name, kind in types.items():
+        if name not in table.columns:
+            raise ValueError(f"types names {name!r}, which is not a column. The columns are {list(table.columns)}.")
+        if kind not in KINDS:
+            raise ValueError(f"types gives {name!r} the unknown type {kind!r}. Choose from {KINDS}.")
+        if kind == "number" and not (is_numeric(table[name].dropna()) or is_time(table[name].dropna())):
+            raise ValueError(f"Column {name!r} does not hold numbers. Convert it with pd.to_numeric first.")
+    return {name: types.get(name) or guess_kind(name, column) for name, column in table.items()}
+
+
+def knots_of(numbers: np.ndarray, n_knots: int = N_KNOTS) -> np.ndarray:
+    """Return the sorted observed numbers, thinned evenly to at most `n_knots`."""
+    ordered = np.sort(numbers[~np.isnan(numbers)])
+    return ordered[np.linspace(0, len(ordered) - 1, min(len(ordered), n_knots)).round().astype(int)]
+
+
+def normal_scores(numbers: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Map numbers to the standard normal through their rank among the knots. Gaps stay NaN."""
+    distinct, first, counts = np.unique(knots, return_index=True, return_counts=True)
+    return ndtri(np.interp(numbers, distinct, (first + counts / 2) / len(knots))) + 0 * numbers

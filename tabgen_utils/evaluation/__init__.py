@@ -1,0 +1,1 @@
+"""Baselines, metrics and the single runs that the notebooks repeat."""

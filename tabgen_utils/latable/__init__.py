@@ -1,0 +1,1 @@
+"""LaTable: a diffusion transformer, trained across tables, that generates rows."""

@@ -1,0 +1,1 @@
+"""TabRet: a masked autoencoder that transfers to tables with other columns."""
