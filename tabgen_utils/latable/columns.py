@@ -1,0 +1,175 @@
+"""One column's way to the model and back, with its dtype, grid, spikes and range kept."""
+
+import decimal
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types as dtypes
+
+from tabgen_utils.data.columns import as_numbers, is_numeric, is_time, knots_of, normal_scores
+
+SPIKE_SHARE = 0.04
+
+
+def grid_of(numbers: np.ndarray, precision: float) -> tuple[int | None, float]:
+    """Return the number of decimals in use, and the step between values (1000 for 7000, 9000, 12000)."""
+    for decimals in range(10):
+        scaled = numbers * 10.0**decimals
+        if np.abs(scaled).max() < 2**53 and np.allclose(scaled, scaled.round(), rtol=precision, atol=0):
+            return decimals, float(np.gcd.reduce(np.diff(scaled.round().astype(np.int64)))) / 10**decimals
+    return None, 0.0
+
+
+@dataclass
+class Number:
+    """Numbers, dates and durations. The model sees their normal scores."""
+
+    name: Hashable
+    dtype: Any
+    gap_share: float
+    content: str  # what pandas infers the values to be, which an object dtype does not say
+    bounds: list
+    knots: np.ndarray
+    decimals: int | None
+    step: float
+
+    @classmethod
+    def fit(cls, name: Hashable, column: pd.Series) -> "Number":
+        observed = column.dropna()
+        numbers = as_numbers(observed)
+        precision = 2e-7 if "float32" in str(column.dtype).lower() else 1e-15
+        return cls(
+            name,
+            column.dtype,
+            1 - len(observed) / len(column),
+            dtypes.infer_dtype(observed),
+            [observed.min(), observed.max()],
+            knots_of(numbers),
+            *grid_of(np.unique(numbers), precision),
+        )
+
+    @property
+    def is_date(self) -> bool:
+        return self.content.startswith("date")
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        observed = column.dropna()
+        holds_times = self.is_date or self.content.startswith("timedelta")
+        if len(observed) and not (is_time if holds_times else is_numeric)(observed):
+            raise ValueError(f"Column {self.name!r} holds values like {self.bounds[0]!r}, not {observed.iloc[0]!r}.")
+        return normal_scores(as_numbers(column), self.knots)
+
+    def quantiles(self, ranks: np.ndarray) -> np.ndarray:
+        """Repeated values come back as they are. A value seen once is spread halfway to its neighbours.
+
+        It is not spread towards a spike: nothing lies between a code such as -9 and the real values.
+        """
+        values, counts = np.unique(self.knots, return_counts=True)
+        spike = counts >= max(3, SPIKE_SHARE * len(self.knots))
+        halfway = np.diff(values) / 2 * ~(spike[1:] | spike[:-1])
+        below, above = np.r_[0, halfway] * (counts == 1), np.r_[halfway, 0] * (counts == 1)
+        place, within = np.divmod(ranks.clip(0, 1 - 1e-12) * len(self.knots), 1)
+        i = np.repeat(np.arange(len(values)), counts)[place.astype(int)]
+        numbers = values[i] + (2 * within - 1) * np.where(within < 0.5, below[i], above[i])
+        if self.decimals is None or not self.step:
+            return numbers
+        return (values[0] + ((numbers - values[0]) / self.step).round() * self.step).round(self.decimals)
+
+    def decode(self, ranks: np.ndarray) -> pd.Series:
+        column = pd.Series(self.quantiles(ranks))
+        if self.content == "decimal":
+            column = column.map(lambda number: round(decimal.Decimal(number), self.decimals or 0))
+        elif self.is_date or self.content.startswith("timedelta"):
+            column = pd.Series((column.to_numpy() * 1e6).round().astype(np.int64).astype("timedelta64[us]"))
+        if self.is_date:
+            zone, summer = getattr(self.bounds[0], "tzinfo", None), np.zeros(len(column), bool)
+            column = (column + pd.Timestamp(0).as_unit("us")).dt.tz_localize(zone, summer, "shift_forward")
+            column = column.dt.date if self.content == "date" else column
+        elif self.content == "integer":
+            column = column.map(int) if abs(self.knots).max() >= 2**53 else column.astype(np.int64)
+        low, high = self.bounds
+        return column.where(column >= low, low).where(column <= high, high).astype(self.dtype)
+
+
+@dataclass
+class Category:
+    """The model sees a value's level. Values share a level only where there are too many of them."""
+
+    name: Hashable
+    dtype: Any
+    gap_share: float
+    values: list
+    shares: np.ndarray
+    levels: np.ndarray
+
+    @classmethod
+    def fit(cls, name: Hashable, column: pd.Series) -> "Category":
+        counts = column.dropna().astype(object).value_counts()
+        # Sorting hides the order of the rows, which a saved model must not give away.
+        order = sorted(range(len(counts)), key=lambda i: (-counts.iloc[i], str(counts.index[i])))
+        counts = counts.iloc[order]
+        shares = counts.to_numpy() / len(column)
+        return cls(name, column.dtype, column.isna().mean(), list(counts.index), shares, np.arange(len(counts)))
+
+    @property
+    def level_shares(self) -> np.ndarray:
+        """A gap is the last level."""
+        shares = np.bincount(self.levels.astype(int), self.shares)
+        return np.r_[shares, self.gap_share] if self.gap_share else shares
+
+    @property
+    def level_names(self) -> list[str]:
+        first = np.unique(self.levels, return_index=True)[1]
+        return [str(self.values[i]).removesuffix(".0") for i in first] + ["missing"] * bool(self.gap_share)
+
+    def positions(self, column: pd.Series) -> np.ndarray:
+        """Return each value's place in `values`, or -1."""
+        return pd.Index(self.values, dtype=object, tupleize_cols=False).get_indexer(column.astype(object))
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """Gaps and unseen values become NaN."""
+        return np.r_[self.levels, np.nan][self.positions(column)]
+
+    def decode(self, levels: np.ndarray, rng: np.random.Generator) -> pd.Series:
+        picks = np.full(len(levels), -1)
+        for level in np.unique(self.levels):
+            members, rows = np.flatnonzero(self.levels == level), levels == level
+            picks[rows] = rng.choice(members, rows.sum(), p=self.shares[members] / self.shares[members].sum())
+        return pd.Series(self.values, dtype=self.dtype).reindex(picks).reset_index(drop=True)
+
+
+@dataclass
+class Identifier:
+    """Names, record numbers and free text. Only the rate of gaps and a number's count of digits are kept."""
+
+    name: Hashable
+    dtype: Any
+    gap_share: float
+    first_number: int  # 0 for text
+
+    @classmethod
+    def fit(cls, name: Hashable, column: pd.Series) -> "Identifier":
+        observed, dtype, first = column.dropna(), column.dtype, 0
+        if len(observed) and is_numeric(observed):
+            first = 10 ** len(str(int(abs(observed).max())))  # above every real one
+            if str(dtype).lower() not in ("int64", "uint64", "float64", "object"):
+                dtype = "Int64" if column.hasnans or not isinstance(dtype, np.dtype) else "int64"
+            if first > (10**15 if dtypes.is_float_dtype(dtype) else 10**18):
+                first, dtype = 0, "object"
+        elif isinstance(dtype, pd.CategoricalDtype):
+            dtype = "category"  # the dtype itself lists the values
+        elif not dtypes.is_string_dtype(dtype):
+            dtype = "object"
+        return cls(name, dtype, column.isna().mean(), first)
+
+    def placeholders(self, n_rows: int) -> pd.Series:
+        if self.first_number:
+            return pd.Series(self.first_number + np.arange(n_rows)).astype(self.dtype)
+        return pd.Series([f"synthetic-{i + 1}" for i in range(n_rows)], dtype=self.dtype)
+
+
+Column = Number | Category | Identifier
+CLASSES: dict[str, type[Column]] = {"number": Number, "category": Category, "identifier": Identifier}

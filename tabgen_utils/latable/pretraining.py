@@ -1,0 +1,91 @@
+"""Training across tables (Algorithm 1), and the checkpoints that come of it."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tabgen_utils.core import storage
+from tabgen_utils.core.folders import WEIGHTS
+from tabgen_utils.core.hardware import describe, pick_device, seeded
+from tabgen_utils.core.training import Schedule, train
+from tabgen_utils.data.corpus import CorpusTable
+from tabgen_utils.latable.batches import Episodes, TableBatches
+from tabgen_utils.latable.in_context import InContextArchitecture, InContextNetwork
+from tabgen_utils.latable.network import Architecture, Network
+
+KIND = "LaTable weights"
+SHIPPED = {method: WEIGHTS / f"latable_{method}.safetensors" for method in ("in_context", "fine_tune")}
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    architecture: Architecture | InContextArchitecture
+    schedule: Schedule
+    n_tables: int  # in a batch; Algorithm 1 takes one
+    n_rows: int  # of each table
+    max_fields: int
+    weighted: bool = True
+
+
+def prepare(corpus: Sequence[CorpusTable], architecture: Any, device: torch.device) -> tuple[Any, Any]:
+    """Return an untrained network and the source of its batches."""
+    if isinstance(architecture, InContextArchitecture):
+        return InContextNetwork(architecture).to(device), Episodes(corpus, device)
+    batches = TableBatches(corpus, architecture.encoder, device)
+    network = Network(architecture, batches.vectors.shape[1]).to(device)
+    network.text_mean, network.text_scale = batches.vectors.mean(0), batches.vectors.std(0) + 1e-3
+    return network, batches
+
+
+def pretrain_latable(
+    corpus: Sequence[CorpusTable],
+    settings: Pretraining,
+    data: str,
+    seed: int = 0,
+    device: str = "auto",
+    state_file: Path | None = None,
+) -> storage.Saved:
+    """Train either denoiser; the architecture says which. `data` says in words what the corpus is."""
+    start, hardware = time.monotonic(), pick_device(device)
+    with seeded(seed):
+        network, batches = prepare(corpus, settings.architecture, hardware)
+    sizes = settings.n_tables, settings.n_rows, settings.max_fields, settings.weighted
+    losses = train(
+        network, lambda _: batches.loss(network, *sizes), settings.schedule, seed=seed, label="LaTable", state_file=state_file
+    )
+    record = {
+        "method": "fine_tune" if isinstance(network, Network) else "in_context",
+        "settings": asdict(settings),
+        "data": f"{data}: {len(corpus):,} tables, {sum(len(table.rows) for table in corpus):,} rows",
+        "hardware": describe(hardware),
+        "seconds": round(time.monotonic() - start),
+        "seed": seed,
+    }
+    return storage.Saved(KIND, {**network.state_dict(), "losses": torch.tensor(losses)}, record)
+
+
+def build_network(saved: storage.Saved) -> Network | InContextNetwork:
+    architecture = saved.record["settings"]["architecture"]
+    network: Network | InContextNetwork
+    with seeded(0):
+        if saved.record["method"] == "in_context":
+            network = InContextNetwork(InContextArchitecture(**architecture))
+        else:
+            network = Network(Architecture(**architecture), len(saved.tensors["text_mean"]))
+    network.load_state_dict({name: saved.tensors[name] for name in network.state_dict()})
+    return network.eval()
+
+
+@torch.no_grad()
+def held_out_loss(checkpoint: Path, corpus: Sequence[CorpusTable], n_batches: int, device: str = "auto") -> float:
+    """The pre-training loss on other tables. Every checkpoint of a method meets the same rows and noise levels."""
+    saved, hardware = storage.load(checkpoint, KIND), pick_device(device)
+    network = build_network(saved).to(hardware)
+    encoder = saved.record["settings"]["architecture"].get("encoder")
+    batches: Any = TableBatches(corpus, encoder, hardware) if encoder else Episodes(corpus, hardware)
+    with seeded(0):
+        return float(torch.stack([batches.loss(network, 8, 32, 20, True) for _ in range(n_batches)]).mean())
