@@ -43,8 +43,8 @@ class EarlyStopping:
         self.best_score, self.best_step, self.best_weights = -math.inf, 0, copy.deepcopy(self.weights)
 
     @torch.no_grad()
-    def __call__(self, n_done: int) -> bool:
-        if n_done % self.every:
+    def __call__(self, n_done: int, is_last: bool) -> bool:
+        if n_done % self.every and not is_last:
             return False
         self.model.eval()
         score = self.score(n_done)
@@ -95,7 +95,7 @@ def train(
             if nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
                 optimizer.step()
             losses.append(loss.item())
-            if stopping and stopping(step + 1):
+            if stopping and stopping(step + 1, step + 1 == schedule.n_steps):
                 break
             if state_file and time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
                 with atomic(state_file) as scratch:

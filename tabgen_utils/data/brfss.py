@@ -1,8 +1,16 @@
 """The BRFSS health survey, curated as in the TabRet paper's appendix B.1.1."""
 
+import zipfile
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet
+
+from tabgen_utils.core.cache import cached
+from tabgen_utils.data.sources import cdc, fetch, find_local
+
+YEARS = {"BRFSS 2016": [2016], "BRFSS 2011-2015": [2011, 2012, 2013, 2014, 2015]}
 
 
 def names(text: str) -> list[str]:
@@ -37,3 +45,28 @@ def curate(survey: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
 def types_of(table: pd.DataFrame) -> dict[Hashable, str]:
     """Codes such as 7 (don't know) and 9 (refused) stay categories, as in the authors' code."""
     return {name: "number" if name in [*NUMBERS, "_AGE80"] else "category" for name in table.columns}
+
+
+def read_transport(path: Path, columns: Sequence[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return some columns of one of CDC's zipped SAS transport files, and their labels."""
+    with zipfile.ZipFile(path) as archive, archive.open(archive.namelist()[0]) as file:
+        reader = pd.read_sas(file, format="xport", encoding="latin-1", chunksize=50_000)
+        labels = {field["name"].decode(): field["label"].decode("latin-1") for field in reader.fields}
+        table = pd.concat([chunk.filter(columns).apply(pd.to_numeric, errors="coerce") for chunk in reader])
+    return table.round(12), labels  # pandas reads the format's zero as 5e-79
+
+
+def read_year(year: int, columns: Sequence[str]) -> tuple[pd.DataFrame, dict[str, str]]:
+    if not (path := find_local(f"brfss_{year}.parquet")):
+        return cached(read_transport, path=fetch(cdc(year)), columns=columns)
+    table = pd.read_parquet(path, columns=[name for name in columns if name in pyarrow.parquet.read_schema(path).names])
+    labels = find_local("brfss_variables.csv")
+    return table, pd.read_csv(labels, index_col="variable")["label"].dropna().to_dict() if labels else {}
+
+
+def load(columns: Sequence[str], release: str) -> pd.DataFrame:
+    """Return the curated survey. Its `attrs["labels"]` holds CDC's label for each column."""
+    tables, labels = zip(*(read_year(year, columns) for year in YEARS[release]), strict=True)
+    survey = curate(pd.concat(tables, ignore_index=True), columns)
+    survey.attrs["labels"] = {name: labels[-1][name] for name in survey.columns if name in labels[-1]}
+    return survey

@@ -14,6 +14,8 @@ from tabgen_utils.data.columns import column_kinds
 from tabgen_utils.latable.columns import CLASSES, Category, Column, Identifier, Number
 
 MAX_LEVELS = 32
+MAX_CATEGORIES = 10_000  # in a column
+MAX_COORDINATES = 2500  # numbers and levels in a table
 
 
 @dataclass
@@ -57,7 +59,17 @@ class Coding:
             columns.append(CLASSES["category" if constant else kind].fit(name, table[name]))
         crowded = [column for column in columns if isinstance(column, Category) and len(column.values) >= MAX_LEVELS]
         for column in crowded:
+            if len(column.values) > MAX_CATEGORIES:
+                raise ValueError(
+                    f"Column {column.name!r} has {len(column.values):,} categories, and the limit is "
+                    f'{MAX_CATEGORIES:,}. Group them, or pass types={{{column.name!r}: "identifier"}}.'
+                )
             column.levels = column.levels.clip(max=MAX_LEVELS - 2)
+        if (size := np.maximum(cls(columns).n_levels, 1).sum()) > MAX_COORDINATES:
+            raise ValueError(
+                f"The table has {size:,} numeric columns and category levels together, and the limit is "
+                f"{MAX_COORDINATES:,}. Drop some columns."
+            )
         for column in crowded:
             others = cls([other for other in columns if other is not column])
             column.levels = pool_levels(column.positions(table[column.name]), others.encode(table), others.n_levels)

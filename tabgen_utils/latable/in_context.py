@@ -145,7 +145,7 @@ class InContextNetwork(nn.Module):
         n_chunks = 1 if self.training else math.ceil(x.shape[2] / max(32, min(128, 3000 // n_fields)))
         corrections = []
         for i, (part, known) in enumerate(zip(x.chunk(n_chunks, 2), features.chunk(n_chunks, 3), strict=True)):
-            rows = (i * n_neighbours + torch.arange(n_neighbours, device=x.device)) % support.n_rows
+            rows = support.order.roll(-i * n_neighbours)[:n_neighbours]
             centred = support.rows[rows].T - mean
             residuals = centred - coefficients[:, 1] @ centred
             nearby = neighbour_estimates(support, rows, part, field_sigma**2, relevance, residuals)

@@ -3,6 +3,7 @@
 Shapes: n support rows, f fields, p coordinates (one per number and one per level), g groups.
 """
 
+import copy
 import math
 
 import torch
@@ -33,6 +34,7 @@ class Support:
     def __init__(self, cells: Tensor, n_levels: Tensor) -> None:
         (self.n_rows, n_fields), device = cells.shape, cells.device
         self.cells, self.is_category = cells, n_levels > 0
+        self.order = torch.arange(self.n_rows, device=device)  # in which rows take their turn as neighbours
         widths = n_levels.clamp(min=1)
         self.width = int(widths.max())
         one_hot = HOT * torch.eye(self.width, device=device).expand(1, n_fields, -1, -1)
@@ -86,6 +88,11 @@ class Support:
         blocks = invert(precision * self.same_field)
         variance = (blocks.diagonal(0, 2, 3) - noise_variance[:, None]).clamp(min=0.01)
         return -(blocks @ precision) * (1 - self.same_field), variance
+
+    def shuffled(self, generator: torch.Generator) -> "Support":
+        other = copy.copy(self)
+        other.order = torch.randperm(self.n_rows, generator=generator, device=self.order.device)
+        return other
 
     def to_fields(self, coordinates: Tensor, padding: float) -> Tensor:
         """(g, r, p) to (g, r, f, k)."""
