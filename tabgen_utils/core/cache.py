@@ -31,7 +31,7 @@ def fingerprint(value: Any) -> str:
     elif isinstance(value, np.ndarray):
         parts = [joblib.hash(np.ascontiguousarray(value))]
     elif dataclasses.is_dataclass(value):
-        parts = [fingerprint({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})]
+        parts = [type(value).__name__, fingerprint({f.name: getattr(value, f.name) for f in dataclasses.fields(value)})]
     elif isinstance(value, Mapping):
         parts = sorted(repr(key) + fingerprint(item) for key, item in value.items())
     elif isinstance(value, list | tuple | range):

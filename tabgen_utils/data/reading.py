@@ -16,6 +16,8 @@ from tabgen_utils.data.checks import listing
 from tabgen_utils.data.parsing import parse_columns
 
 Rows = list[list[str]]
+# A few accents cannot tell Windows-1252 from its Central European kin, so those need `encoding=`.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1251", "cp932", "gb18030"]
 
 
 def unpack(path: Path) -> tuple[str, bytes]:
@@ -33,7 +35,7 @@ def unpack(path: Path) -> tuple[str, bytes]:
 
 
 def text_rows(content: bytes, encoding: str | None, separator: str | None) -> tuple[Rows, str]:
-    encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1)["encoding"]
+    encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)["encoding"]
     if encoding is None:
         raise ValueError("it is not text. Save it as CSV, .xlsx or parquet.")
     lines = io.StringIO(content.decode(encoding).lstrip("\ufeff"), newline=None).readlines()

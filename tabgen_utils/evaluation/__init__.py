@@ -1,1 +1,1 @@
-"""Baselines, metrics and the single runs that the notebooks repeat."""
+"""Metrics, the quality report, and the single runs that the notebooks repeat."""

@@ -14,7 +14,7 @@ from tabgen_utils.latable.diffusion import denoising_loss, draw_given, draw_scor
 from tabgen_utils.latable.in_context import InContextNetwork
 from tabgen_utils.latable.network import Network, table_texts
 from tabgen_utils.latable.support import Support
-from tabgen_utils.latable.text import embed
+from tabgen_utils.core.text import embed
 
 
 def with_slices(cells: Tensor, n_levels: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ from tabgen_utils.latable.diffusion import Sampler
 from tabgen_utils.latable.methods import FineTuned, FineTuning, InContext
 from tabgen_utils.latable.network import table_texts
 from tabgen_utils.latable.sampling import RowSource
-from tabgen_utils.latable.text import embed
+from tabgen_utils.core.text import embed
 
 KIND = "a fitted LaTable"
 MIN_ROWS = 5

@@ -13,7 +13,7 @@ from tabgen_utils.core.hardware import mixed_precision
 from tabgen_utils.core.transformer import Encoder, mlp
 from tabgen_utils.latable.coding import Field
 from tabgen_utils.latable.diffusion import Denoiser, Space
-from tabgen_utils.latable.text import SMALL_ENCODER
+from tabgen_utils.core.text import SMALL_ENCODER
 
 N_FREQUENCIES = 16
 RADIUS = 2.0  # of the sphere on which categories lie

@@ -1,9 +1,10 @@
 """Pre-training on one large table, and the checkpoints that come of it."""
 
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import pandas as pd
 import torch
@@ -14,8 +15,8 @@ from tabgen_utils.core.folders import WEIGHTS
 from tabgen_utils.core.hardware import describe, pick_device, seeded
 from tabgen_utils.core.training import Schedule, train
 from tabgen_utils.tabret.coding import Column, encode, fit_columns
-from tabgen_utils.tabret.masking import masked_loss
-from tabgen_utils.tabret.network import Architecture, Network
+from tabgen_utils.tabret.masking import masked_loss, random_mask
+from tabgen_utils.tabret.network import Architecture, Network, Tokenizer
 
 KIND = "TabRet weights"
 SHIPPED = WEIGHTS / "tabret.safetensors"
@@ -30,6 +31,28 @@ class Pretraining:
     shuffle_ratio: float = 0.1
     # Ours: each step sees this many random columns, in turn. Empty means all of them, as in the paper.
     n_columns: tuple[int, ...] = ()
+
+
+class Objective(Protocol):
+    """A pretext task: the network that it trains, and its loss on one batch."""
+
+    def build(self, columns: Sequence[Column], architecture: Architecture) -> Tokenizer: ...
+
+    def loss(self, network: Any, cells: Tensor, columns: Tensor, settings: Pretraining) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """TabRet's own (figure 2a)."""
+
+    def build(self, columns: Sequence[Column], architecture: Architecture) -> Network:
+        return Network(columns, architecture)
+
+    def loss(self, network: Network, cells: Tensor, columns: Tensor, settings: Pretraining) -> Tensor:
+        return masked_loss(network, cells, columns, settings.mask_ratio, settings.shuffle_ratio)
+
+
+RECONSTRUCTION = Reconstruction()
 
 
 def draw_batch(cells: Tensor, settings: Pretraining, step: int) -> tuple[Tensor, Tensor]:
@@ -48,21 +71,22 @@ def pretrain_tabret(
     labels: Mapping[str, str] | None = None,
     seed: int = 0,
     device: str = "auto",
+    objective: Objective = RECONSTRUCTION,
     state_file: Path | None = None,
 ) -> storage.Saved:
-    """Train every module by masked reconstruction (figure 2a). `data` says in words what the table is."""
+    """Train every module on a pretext task. `data` says in words what the table is."""
     start, hardware = time.monotonic(), pick_device(device)
     columns = fit_columns(table, types, labels)
     if len(columns) < 2:
         raise ValueError("Pre-training needs at least two columns that vary and are not identifiers.")
     cells = encode(table, columns).to(hardware)
     with seeded(seed):
-        network = Network(columns, settings.architecture).to(hardware)
+        network = objective.build(columns, settings.architecture).to(hardware)
 
     def batch_loss(step: int) -> Tensor:
-        return masked_loss(network, *draw_batch(cells, settings, step), settings.mask_ratio, settings.shuffle_ratio)
+        return objective.loss(network, *draw_batch(cells, settings, step), settings)
 
-    losses = train(network, batch_loss, settings.schedule, seed=seed, label="TabRet", state_file=state_file)
+    losses = train(network, batch_loss, settings.schedule, seed=seed, label="pre-training", state_file=state_file)
     record = {
         "columns": [asdict(column) for column in columns],
         "settings": asdict(settings),
@@ -78,9 +102,25 @@ def load_weights(checkpoint: str | Path | None) -> storage.Saved:
     return storage.load(checkpoint or SHIPPED, KIND)
 
 
-def build_network(saved: storage.Saved) -> Network:
+def build_network(saved: storage.Saved, objective: Objective = RECONSTRUCTION) -> Any:
     columns = [Column(**column) for column in saved.record["columns"]]
     with seeded(0):
-        network = Network(columns, Architecture(**saved.record["settings"]["architecture"]))
+        network = objective.build(columns, Architecture(**saved.record["settings"]["architecture"]))
     network.load_state_dict({name: tensor for name, tensor in saved.tensors.items() if name != "losses"})
     return network.eval()
+
+
+@torch.no_grad()
+def reconstruction_losses(checkpoint: Path, rows: pd.DataFrame, mask_ratio: float = 0.7) -> pd.DataFrame:
+    """Each column's loss on masked cells of these rows, beside that of always predicting its marginal."""
+    network = build_network(load_weights(checkpoint))
+    cells, columns = encode(rows, network.columns), torch.arange(len(network.columns))
+    with seeded(0):
+        masked = random_mask(cells, mask_ratio, torch.zeros(len(columns)))
+    outputs = network(cells, columns, masked)
+    marginal = torch.full_like(outputs, -1e4)
+    for j, column in enumerate(network.columns):
+        marginal[:, j, : column.n_outputs] = torch.tensor(column.shares or [1.0]).log()
+    scored = masked & ~cells.isnan()
+    losses = {name: (network.cell_losses(o, cells, columns) * scored).sum(0) / scored.sum(0) for name, o in [("model", outputs), ("marginal", marginal)]}
+    return pd.DataFrame(losses, index=[column.name for column in network.columns])

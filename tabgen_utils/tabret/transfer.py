@@ -44,9 +44,10 @@ def train_epochs(
     epochs: Epochs,
     seed: int,
     score: Callable[[], float] | None = None,
-) -> float:
-    """Minimise `loss(row numbers)`. With a validation `score`, stop early, keep the best epoch and return its score."""
-    n_batches, batches = math.ceil(n_rows / epochs.batch_size), []
+) -> None:
+    """Minimise `loss(row numbers)`. With a validation `score`, stop early and keep the best epoch."""
+    n_batches = math.ceil(n_rows / epochs.batch_size)
+    batches: list[Tensor] = []
 
     def batch_loss(step: int) -> Tensor:
         if step % n_batches == 0:
@@ -56,7 +57,6 @@ def train_epochs(
     schedule = Schedule(epochs.n_epochs * n_batches, epochs.learning_rate, min(epochs.n_warmup / epochs.n_epochs, 0.5))
     stopping = EarlyStopping(model, lambda _: score(), n_batches, epochs.patience) if score else None
     train(model, batch_loss, schedule, seed=seed, stopping=stopping)
-    return stopping.best_score if stopping else math.nan
 
 
 class Attached:
@@ -127,8 +127,8 @@ def encode_rows(network: Network, cells: Tensor, columns: Tensor) -> Tensor:
 class PaperHead:
     """Figure 2c: the target is one more masked column, and only its position and projector are trained."""
 
-    def __init__(self, network: Network, target: Column, seed: int = 0, freeze: bool = True) -> None:
-        self.network = network.requires_grad_(not freeze)
+    def __init__(self, network: Network, target: Column, seed: int = 0) -> None:
+        self.network = network.requires_grad_(False)
         with seeded(seed):
             self.target = network.add_columns([target])
 
