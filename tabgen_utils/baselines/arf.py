@@ -17,7 +17,9 @@ Leaf = tuple[np.ndarray, np.ndarray, np.ndarray]  # its real rows, and its lower
 def leaves(tree: Any, x: np.ndarray, min_rows: int, node: int, leaf: Leaf) -> Iterator[Leaf]:
     """Walk a tree, leaving out the splits that would cut off fewer than `min_rows` real rows."""
     rows, low, high = leaf
-    left, right, j, threshold = (a[node] for a in (tree.children_left, tree.children_right, tree.feature, tree.threshold))
+    left, right, j, threshold = (
+        a[node] for a in (tree.children_left, tree.children_right, tree.feature, tree.threshold)
+    )
     if left < 0:
         yield leaf
         return
@@ -41,7 +43,9 @@ def draw(x: np.ndarray, cover: list[Leaf], n_rows: int, rng: np.random.Generator
     return rng.permutation(np.concatenate(parts))
 
 
-def arf(train: Examples, n_rows: int, seed: int, n_trees: int = 30, min_rows: int = 5, n_rounds: int = 10) -> pd.DataFrame:
+def arf(
+    train: Examples, n_rows: int, seed: int, n_trees: int = 30, min_rows: int = 5, n_rounds: int = 10
+) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     coded = {name: pd.factorize(train.rows[name], sort=True) for name in train.categories}
     x = train.rows.assign(**{name: codes for name, (codes, _) in coded.items()}).to_numpy(float)
@@ -57,4 +61,6 @@ def arf(train: Examples, n_rows: int, seed: int, n_trees: int = 30, min_rows: in
         cover = [leaf for tree in forest.estimators_ for leaf in leaves(tree.tree_, x, min_rows, 0, root)]
         previous = forest.oob_score_
     rows = pd.DataFrame(draw(x, cover, n_rows, rng, is_number), columns=train.rows.columns)
-    return within_range(rows.assign(**{name: values[rows[name].astype(int)] for name, (_, values) in coded.items()}), train)
+    return within_range(
+        rows.assign(**{name: values[rows[name].astype(int)] for name, (_, values) in coded.items()}), train
+    )

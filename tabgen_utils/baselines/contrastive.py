@@ -70,5 +70,7 @@ class TransTab(Contrastive):
     def loss(self, network: RowEncoder, cells: Tensor, columns: Tensor, settings: Pretraining) -> Tensor:
         cells = shuffle_columns(cells, settings.shuffle_ratio)[0]
         order, size = torch.randperm(len(columns), device=cells.device), len(columns) / self.n_partitions
-        groups = [order.roll(-round(i * size))[: max(1, round(size * (1 + self.overlap)))] for i in range(self.n_partitions)]
+        groups = [
+            order.roll(-round(i * size))[: max(1, round(size * (1 + self.overlap)))] for i in range(self.n_partitions)
+        ]
         return contrastive_loss([network.embed(cells[:, group], columns[group]) for group in groups], self.temperature)

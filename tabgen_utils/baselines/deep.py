@@ -61,7 +61,15 @@ def mlp(given: Given, seed: int, epochs: Epochs, device: str = "auto") -> Trial:
     inputs = Inputs(given, device)
     offsets = torch.tensor([0, *inputs.sizes], device=inputs.device).cumsum(0)
 
-    def fit(layers: int, first_size: int, middle_size: int, last_size: int, dropout: float, d_category: int, base_rate: float) -> Predict:
+    def fit(
+        layers: int,
+        first_size: int,
+        middle_size: int,
+        last_size: int,
+        dropout: float,
+        d_category: int,
+        base_rate: float,
+    ) -> Predict:
         hidden = [first_size, *[middle_size] * (layers - 2), last_size][:layers]
         sizes = [inputs.n_numbers + len(inputs.sizes) * d_category, *hidden]
         with seeded(seed):

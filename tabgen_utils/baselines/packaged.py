@@ -40,7 +40,9 @@ def great(train: Examples, n_rows: int, seed: int, max_steps: int = -1, **traini
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(quiet), contextlib.redirect_stderr(quiet):
         options = {"save_strategy": "no", "use_cpu": device.type == "cpu", "bf16": has_bf16(device.type), **training}
         model = GReaT("distilbert/distilgpt2", folder, float_precision=4, max_steps=max_steps, seed=seed, **options)
-        sentences = (", ".join(f"{name} is {value}" for name, value in row.items()) for _, row in texts.round(4).iterrows())
+        sentences = (
+            ", ".join(f"{name} is {value}" for name, value in row.items()) for _, row in texts.round(4).iterrows()
+        )
         length = max(len(model.tokenizer(sentence).input_ids) for sentence in sentences) + 5
         if length > model.model.config.n_positions:
             raise BaselineFailed(f"a row takes {length} tokens, more than distilgpt2 can read")

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from catboost import CatBoostClassifier
 from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, QuantileTransformer, StandardScaler
 
 from tabgen_utils.evaluation.classification import Given, Predict, Trial
@@ -32,15 +34,19 @@ def logistic_regression(given: Given, seed: int) -> Trial:
     return lambda: scores_of(LogisticRegression(max_iter=1000).fit(code(given.train.x), given.train.y), code)
 
 
+def tuned_ridge(y: np.ndarray, seed: int) -> GridSearchCV:
+    """Logistic regression on standardised columns, with the penalty chosen by cross-validation."""
+    model = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression(max_iter=1000))
+    folds = StratifiedKFold(int(np.clip(np.bincount(y).min(), 2, 5)), shuffle=True, random_state=seed)
+    return GridSearchCV(model, {"logisticregression__C": np.logspace(-2, 1, 7)}, scoring="neg_log_loss", cv=folds)
+
+
 def ridge_logistic_regression(given: Given, seed: int) -> Trial:
-    """Not in the paper: standardised columns, with the penalty chosen by cross-validation on the labelled rows."""
+    """Not in the paper, whose logistic regression is untuned and reads categories' codes as numbers."""
     x, y = given.train.x, given.train.y
     coder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
-    columns = make_column_transformer((StandardScaler(), list(x.select_dtypes("number"))), remainder=coder)
-    code = columns.fit(x).transform
-    folds = StratifiedKFold(max(2, min(5, np.bincount(y).min())), shuffle=True, random_state=seed)
-    search = GridSearchCV(LogisticRegression(max_iter=1000), {"C": np.logspace(-2, 1, 7)}, scoring="neg_log_loss", cv=folds)
-    return lambda: scores_of(search.fit(code(x), y), code)
+    code = make_column_transformer(("passthrough", list(x.select_dtypes("number"))), remainder=coder).fit(x).transform
+    return lambda: scores_of(tuned_ridge(y, seed).fit(code(x), y), code)
 
 
 def xgboost(given: Given, seed: int, patience: int = 20) -> Trial:
@@ -49,7 +55,9 @@ def xgboost(given: Given, seed: int, patience: int = 20) -> Trial:
     code = ordinal_coding(given, quantiles=False)
 
     def fit(**parameters: Any) -> Predict:
-        model = XGBClassifier(eval_metric="auc", early_stopping_rounds=patience, random_state=seed, n_jobs=1, **parameters)
+        model = XGBClassifier(
+            eval_metric="auc", early_stopping_rounds=patience, random_state=seed, n_jobs=1, **parameters
+        )
         model.fit(code(given.train.x), given.train.y, eval_set=[(code(given.check.x), given.check.y)], verbose=False)
         return scores_of(model, code)
 
@@ -64,7 +72,11 @@ def catboost(given: Given, seed: int, patience: int = 20) -> Trial:
         if given.validation is None:
             return scores_of(CatBoostClassifier(**options).fit(code(given.train.x), given.train.y), code)
         # bagging_temperature has an effect only under the Bayesian bootstrap.
-        model = CatBoostClassifier(eval_metric="AUC", bootstrap_type="Bayesian", early_stopping_rounds=patience, **options)
-        return scores_of(model.fit(code(given.train.x), given.train.y, eval_set=(code(given.check.x), given.check.y)), code)
+        model = CatBoostClassifier(
+            eval_metric="AUC", bootstrap_type="Bayesian", early_stopping_rounds=patience, **options
+        )
+        return scores_of(
+            model.fit(code(given.train.x), given.train.y, eval_set=(code(given.check.x), given.check.y)), code
+        )
 
     return fit

@@ -34,8 +34,14 @@ class TabDDPM(nn.Module):
         alpha = (signal[1:] / signal[:-1]).clamp(min=0.001)  # the cosine schedule
         self.alpha, self.kept = alpha.float(), F.pad(alpha.cumprod(0), (1, 0), value=1).float()
         size = n_numbers + int(n_levels.sum())
-        self.read, self.time, self.label = nn.Linear(size, D_TIME), mlp(D_TIME, D_TIME, D_TIME), nn.Embedding(n_classes, D_TIME)
-        self.body = nn.Sequential(nn.Linear(D_TIME, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, size))
+        self.read, self.time, self.label = (
+            nn.Linear(size, D_TIME),
+            mlp(D_TIME, D_TIME, D_TIME),
+            nn.Embedding(n_classes, D_TIME),
+        )
+        self.body = nn.Sequential(
+            nn.Linear(D_TIME, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(), nn.Linear(width, size)
+        )
 
     def forward(self, numbers: Tensor, categories: Tensor, t: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """Return the predicted noise, and the probabilities of the clean categories."""
@@ -90,7 +96,9 @@ def tabddpm(
     numbers, labels = torch.tensor(scores.T, dtype=torch.float32), torch.tensor(class_codes)
     codes = torch.tensor(np.reshape([codes for codes, _ in coded.values()], (-1, len(rows))).T).long()
     with seeded(seed):
-        model = TabDDPM(len(values), torch.tensor([len(v) for _, v in coded.values()]).long(), len(classes), n_times, width)
+        model = TabDDPM(
+            len(values), torch.tensor([len(v) for _, v in coded.values()]).long(), len(classes), n_times, width
+        )
         categories = F.one_hot(codes, model.exists.shape[1]).float()
 
         def batch_loss(_: int) -> Tensor:

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
 
 from tabgen_utils.core.folders import atomic, cache_folder
+from tabgen_utils.core.progress import progress
 
 # Raise this when a change deep in the package alters results: a key covers only the source of the unit's own function.
 RESULTS_VERSION = 1
@@ -86,7 +86,7 @@ def in_parallel(calls: list[Any], label: str, n_jobs: int) -> list[Any]:
     if not calls:
         return []
     results = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator")(calls)
-    return list(tqdm(results, label, len(calls), leave=False))
+    return list(progress(results, label, total=len(calls)))
 
 
 def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: int = -1) -> list[Any]:
@@ -98,7 +98,9 @@ def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: 
     return [read(path) for path, _ in entries]
 
 
-def cached_pretrainings(pretrain: Callable, units: Mapping[Any, Mapping[str, Any]], n_jobs: int = -1) -> dict[Any, Path]:
+def cached_pretrainings(
+    pretrain: Callable, units: Mapping[Any, Mapping[str, Any]], n_jobs: int = -1
+) -> dict[Any, Path]:
     """Return `cached_weights` for every named unit, training side by side those that are not stored yet."""
     paths = {name: entry(pretrain, unit, ".safetensors") for name, unit in units.items()}
     missing = {path: units[name] for name, path in paths.items() if not path.exists()}

@@ -1,5 +1,6 @@
 """Where files live, and how they are written."""
 
+import itertools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -32,3 +33,10 @@ def atomic(path: str | Path) -> Iterator[Path]:
         scratch = Path(folder, path.name)
         yield scratch
         scratch.replace(path)
+
+
+def unused_path(path: str | Path) -> Path:
+    """Return `path`, or a numbered one beside it if that is taken, so that no file of a user's is overwritten."""
+    path = Path(path)
+    numbered = (path.with_stem(f"{path.stem}_{i}") for i in itertools.count(2))
+    return next(candidate for candidate in itertools.chain([path], numbered) if not candidate.exists())

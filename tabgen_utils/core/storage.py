@@ -109,3 +109,8 @@ def load(path: str | Path, kind: str) -> Saved:
     if header["sha256"] != checksum(tensors, header["record"]):
         raise ValueError(f"{path} is damaged: its checksum does not match. Copy or save it again.")
     return Saved(kind, tensors, json.loads(header["record"], object_hook=from_json))
+
+
+def read_record(path: str | Path) -> dict[str, Any]:
+    with safetensors.safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["record"], object_hook=from_json)

@@ -42,7 +42,9 @@ def embed(texts: Sequence[str], encoder: str = SMALL_ENCODER) -> np.ndarray:
 
         new = {key: text for key, text in zip(keys, texts, strict=True) if not stored(key)}
         if new:
-            vectors = load_encoder(encoder).encode(list(new.values()), batch_size=128, show_progress_bar=len(new) > 2000)
+            vectors = load_encoder(encoder).encode(
+                list(new.values()), batch_size=128, show_progress_bar=len(new) > 2000
+            )
             with store:
                 rows = zip(new, (vector.astype(np.float32).tobytes() for vector in vectors), strict=True)
                 store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)

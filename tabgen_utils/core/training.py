@@ -9,10 +9,10 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 from tabgen_utils.core.folders import atomic
 from tabgen_utils.core.hardware import reseed, seeded
+from tabgen_utils.core.progress import progress
 
 SECONDS_BETWEEN_SAVES = 60.0
 
@@ -86,7 +86,7 @@ def train(
     saved_at = time.monotonic()
     model.train()
     with seeded(seed), torch.enable_grad():
-        for step in tqdm(steps, label, schedule.n_steps, False, initial=steps.start, disable=not label, delay=2):
+        for step in progress(steps, label, total=schedule.n_steps, initial=steps.start):
             reseed(seed * 1_000_003 + step)
             optimizer.param_groups[0]["lr"] = schedule.rate(step)
             optimizer.zero_grad()

@@ -64,9 +64,8 @@ def read_year(year: int, columns: Sequence[str]) -> tuple[pd.DataFrame, dict[str
     return table, pd.read_csv(labels, index_col="variable")["label"].dropna().to_dict() if labels else {}
 
 
-def load(columns: Sequence[str], release: str) -> pd.DataFrame:
-    """Return the curated survey. Its `attrs["labels"]` holds CDC's label for each column."""
+def load(columns: Sequence[str], release: str) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Return the curated survey, and CDC's label for each column."""
     tables, labels = zip(*(read_year(year, columns) for year in YEARS[release]), strict=True)
     survey = curate(pd.concat(tables, ignore_index=True), columns)
-    survey.attrs["labels"] = {name: labels[-1][name] for name in survey.columns if name in labels[-1]}
-    return survey
+    return survey, {name: labels[-1][name] for name in survey.columns if name in labels[-1]}

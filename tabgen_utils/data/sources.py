@@ -27,7 +27,9 @@ class Source:
 
 
 def kaggle(file: str, dataset: str) -> Source:
-    return Source(file, f"https://www.kaggle.com/datasets/{dataset}", f"https://www.kaggle.com/api/v1/datasets/download/{dataset}")
+    return Source(
+        file, f"https://www.kaggle.com/datasets/{dataset}", f"https://www.kaggle.com/api/v1/datasets/download/{dataset}"
+    )
 
 
 def uci(file: str, number: int, slug: str) -> Source:
@@ -55,8 +57,12 @@ SOURCES = {
     "Gesture": uci("gesture_phase_dataset/a1_va3.csv", 302, "gesture+phase+segmentation"),
     "Housing": Source("cal_housing.data", "https://www.dcc.fc.up.pt/~ltorgo/Regression/cal_housing.html"),
     "Charges": kaggle("insurance.csv", "mirichoi0218/insurance"),
-    "Diabetes": kaggle("diabetes_binary_health_indicators_BRFSS2015.csv", "alexteboul/diabetes-health-indicators-dataset"),
-    "HDHI": kaggle("heart_disease_health_indicators_BRFSS2015.csv", "alexteboul/heart-disease-health-indicators-dataset"),
+    "Diabetes": kaggle(
+        "diabetes_binary_health_indicators_BRFSS2015.csv", "alexteboul/diabetes-health-indicators-dataset"
+    ),
+    "HDHI": kaggle(
+        "heart_disease_health_indicators_BRFSS2015.csv", "alexteboul/heart-disease-health-indicators-dataset"
+    ),
     "PKIHD": kaggle("heart_2020_cleaned.csv", "kamilpytlak/personal-key-indicators-of-heart-disease"),
     "Stroke": kaggle("healthcare-dataset-stroke-data.csv", "fedesoriano/stroke-prediction-dataset"),
     "Adult": uci("adult.data", 2, "adult"),

@@ -84,9 +84,14 @@ def gather(
     return tasks + [load(name) for name in list(stand_ins)[: max(0, n_wanted - len(tasks))]], missing
 
 
-def load_corpus(source: str, rules: Curation) -> tuple[list[CorpusTable], pd.Series]:
-    """Curate "rdatasets" or "TabLib", keeping out whatever overlaps a test table. Also return what was dropped."""
-    shards = []
+def narrowest(tasks: list[Task], n_tasks: int) -> list[Task]:
+    """The tables that cost least to fine-tune on."""
+    return sorted(tasks, key=lambda task: task.table.shape[1])[:n_tasks]
+
+
+def load_corpus(source: str) -> tuple[list[CorpusTable], pd.Series]:
+    """Curate "rdatasets", "rdatasets sample" or "TabLib", and count what was dropped. Test tables are kept out."""
+    rules, shards = Curation(n_candidates=80 if source == "rdatasets sample" else None), []
     if source == "TabLib":
         folder = find_local("tablib")
         if not (shards := sorted(folder.rglob("*.parquet")) if folder else []):

@@ -120,7 +120,9 @@ def transfer_task(name: str) -> Task:
 
 
 ADULT = "age workclass fnlwgt education education-num marital-status occupation relationship race sex capital-gain"
-PULSAR = " ".join(f"{curve}_{moment}" for curve in ("profile", "dm_snr") for moment in ("mean", "sd", "kurtosis", "skew"))
+PULSAR = " ".join(
+    f"{curve}_{moment}" for curve in ("profile", "dm_snr") for moment in ("mean", "sd", "kurtosis", "skew")
+)
 # Table 16. name: header if the file has none, target, numeric-looking columns that are categories
 SAME_COLUMNS = {
     "Adult": (f"{ADULT} capital-loss hours-per-week native-country income", "income", []),
@@ -134,7 +136,7 @@ SAME_COLUMNS_STAND_INS = {"modeldata/credit_data": "Status", "modeldata/wa_churn
 def same_columns_task(name: str) -> Task:
     codes: list[str] = []
     if name.startswith("BRFSS"):
-        survey, target = brfss.load([*brfss.PAPER_COLUMNS, "DIABETE3"], name), "DIABETE3"
+        survey, target = brfss.load([*brfss.PAPER_COLUMNS, "DIABETE3"], name)[0], "DIABETE3"
         table = survey[survey[target].isin([1, 2, 3, 4])].assign(DIABETE3=lambda rows: rows[target] == YES)
         return binary_task(name, table, target, brfss.NUMBERS)
     if name in SAME_COLUMNS_STAND_INS:

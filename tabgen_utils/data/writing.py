@@ -29,5 +29,7 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
                 for cell in (cell for row in writer.book.active for cell in row if cell.data_type in "fe"):
                     cell.data_type = "s"
         else:
-            safe = table.apply(lambda column: column.astype(object).map(guarded) if column.dtype.kind in "OU" else column)
+            safe = table.apply(
+                lambda column: column.astype(object).map(guarded) if column.dtype.kind in "OU" else column
+            )
             safe.rename(columns=guarded).to_csv(scratch, index=False, sep="\t" if suffix == ".tsv" else ",")

@@ -55,7 +55,9 @@ def labelled(rows: pd.DataFrame, target: str) -> Labelled:
     return Labelled(rows.drop(columns=target), rows[target].to_numpy())
 
 
-def transfer_split(task: Task, protocol: str, seed: int, n_extra: int, n_test: int, n_labels: int = 100) -> TransferSplit:
+def transfer_split(
+    task: Task, protocol: str, seed: int, n_extra: int, n_test: int, n_labels: int = 100
+) -> TransferSplit:
     """Set 20% aside for testing, draw the labelled rows, and use `n_extra` further rows as the protocol says.
 
     "validation" is the paper's: the further rows are labelled. "split" has the labelled rows alone, 30% of them for
@@ -88,12 +90,18 @@ def same_columns_parts(task: Task) -> dict[str, pd.DataFrame]:
 def same_columns_split(task: Task, seed: int, n_extra: int, n_test: int, n_labels: int = 100) -> TransferSplit:
     parts = same_columns_parts(task)
     train = take(parts["pool"], n_labels, seed, task.target)[0]
-    given = Given(labelled(train, task.target), labelled(parts["validation"].head(n_extra), task.target), None, task.types)
+    given = Given(
+        labelled(train, task.target), labelled(parts["validation"].head(n_extra), task.target), None, task.types
+    )
     return TransferSplit(task.name, seed, given, labelled(parts["test"].head(n_test), task.target))
 
 
 def score_classifier(
-    split: TransferSplit, prepare: Callable[..., Trial], space: Mapping | None = None, n_trials: int = 1, **settings: Any
+    split: TransferSplit,
+    prepare: Callable[..., Trial],
+    space: Mapping | None = None,
+    n_trials: int = 1,
+    **settings: Any,
 ) -> dict[str, Any]:
     """`prepare` does the work that all trials share. Optuna draws from `space`, and only the best trial is tested."""
     start, validation = time.perf_counter(), split.given.validation

@@ -47,7 +47,9 @@ def utility(train: pd.DataFrame, test: pd.DataFrame, target: Hashable, regressio
     learnable = train[target].nunique() > 1 and (pd.DataFrame(x).nunique() > 1).any()
     if regression:
         y, y_test = as_numbers(train[target]), as_numbers(test[target])
-        predicted = CatBoostRegressor(**options).fit(x, y).predict(x_test) if learnable else np.full(len(test), y.mean())
+        predicted = (
+            CatBoostRegressor(**options).fit(x, y).predict(x_test) if learnable else np.full(len(test), y.mean())
+        )
         return {"utility": r2_score(y_test, predicted)}
     codes, classes = pd.factorize(pd.concat([train[target], test[target]]).astype(object))
     y, y_test = np.split(codes, [len(train)])

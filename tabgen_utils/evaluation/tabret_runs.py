@@ -45,7 +45,9 @@ def tabret(
 
         def code(rows: pd.DataFrame) -> Tensor:
             """What is frozen is computed once, not in every epoch."""
-            return encode_rows(own, attached.cells(rows), attached.numbers) if trains == "head" else attached.cells(rows)
+            return (
+                encode_rows(own, attached.cells(rows), attached.numbers) if trains == "head" else attached.cells(rows)
+            )
 
         def logit(inputs: Tensor) -> Tensor:
             outputs = own.predict(inputs if trains == "head" else own.encode(inputs, attached.numbers), head.target)

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from tabgen_utils.core.text import embed
 from tabgen_utils.data.corpus import CorpusTable
 from tabgen_utils.latable.coding import Coding, fill_gaps
 from tabgen_utils.latable.diffusion import denoising_loss, draw_given, draw_scores, draw_sigma, ranks_among
 from tabgen_utils.latable.in_context import InContextNetwork
 from tabgen_utils.latable.network import Network, table_texts
 from tabgen_utils.latable.support import Support
-from tabgen_utils.core.text import embed
 
 
 def with_slices(cells: Tensor, n_levels: Tensor) -> Tensor:

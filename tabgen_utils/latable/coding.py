@@ -40,7 +40,9 @@ def fields_of(column: Column) -> list[Field]:
 
 def design_matrix(cells: np.ndarray, n_levels: np.ndarray) -> np.ndarray:
     """Numbers as they are (0 for a gap) and categories one-hot."""
-    parts = [column[:, None] == np.arange(k) if k else column[:, None] for column, k in zip(cells.T, n_levels, strict=True)]
+    parts = [
+        column[:, None] == np.arange(k) if k else column[:, None] for column, k in zip(cells.T, n_levels, strict=True)
+    ]
     return np.nan_to_num(np.hstack([np.empty((len(cells), 0)), *parts]))
 
 

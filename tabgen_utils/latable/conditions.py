@@ -42,5 +42,7 @@ def condition_row(coding: Coding, given: Mapping[Hashable, Any]) -> dict[Hashabl
     columns = {column.name: column for column in coding.columns}
     for name in given:
         if name not in columns:
-            raise ValueError(f"given names {name!r}, which is not a column. The columns are {listing(list(columns), 100)}.")
+            raise ValueError(
+                f"given names {name!r}, which is not a column. The columns are {listing(list(columns), 100)}."
+            )
     return {name: pd.Series([checked_value(columns[name], v)], dtype=columns[name].dtype) for name, v in given.items()}

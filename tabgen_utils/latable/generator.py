@@ -13,6 +13,7 @@ from torch import Tensor
 
 from tabgen_utils.core import storage
 from tabgen_utils.core.hardware import pick_device
+from tabgen_utils.core.text import embed
 from tabgen_utils.data.checks import check_columns, check_table, listing
 from tabgen_utils.latable import pretraining
 from tabgen_utils.latable.coding import Coding, fill_gaps
@@ -22,7 +23,6 @@ from tabgen_utils.latable.diffusion import Sampler
 from tabgen_utils.latable.methods import FineTuned, FineTuning, InContext
 from tabgen_utils.latable.network import table_texts
 from tabgen_utils.latable.sampling import RowSource
-from tabgen_utils.core.text import embed
 
 KIND = "a fitted LaTable"
 MIN_ROWS = 5
@@ -81,7 +81,9 @@ class LaTable:
         self.assemble(coding, table.columns, weights, state)
         if self.source_ and isinstance(method := self.source_.method, FineTuned):
             self.n_steps_ = method.fine_tune(cells.to(self.source_.device), self.fine_tuning, self.seed)
-        if identifiers := [name for name, kind in self.types_.items() if kind == "identifier" and name not in (types or {})]:
+        if identifiers := [
+            name for name, kind in self.types_.items() if kind == "identifier" and name not in (types or {})
+        ]:
             warnings.warn(
                 f"These columns look like identifiers or free text and get fresh placeholders: {listing(identifiers)}. "
                 'To model one instead, pass types={name: "category"} or types={name: "number"}.',
@@ -141,7 +143,9 @@ class LaTable:
         self.check_fitted()
         check_columns(check_table(table), list(self.types_))
         rng, filled = np.random.default_rng(seed), table.copy()
-        fillable = {c.name: j for j, c in enumerate(self.coding_.columns) if not isinstance(c, Identifier) and c.gap_share < 1}
+        fillable = {
+            c.name: j for j, c in enumerate(self.coding_.columns) if not isinstance(c, Identifier) and c.gap_share < 1
+        }
         gappy = np.flatnonzero(table[list(fillable)].isna().any(axis=1))
         if not len(gappy):
             return filled

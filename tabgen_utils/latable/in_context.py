@@ -67,7 +67,9 @@ def neighbour_estimates(
     quantities = x.new_zeros(n_groups, n_fields, max(support.width, 2), 2, n_rows)
     quantities[:, :, 1] = torch.stack([value**2, support.tie_variance[rows].T], 1)
     unit = torch.where(support.is_level, HOT, 1)[:, None]
-    quantities[:, support.field, support.level] = torch.stack([clean.expand_as(residuals), residuals], 2) / unit[..., None]
+    quantities[:, support.field, support.level] = (
+        torch.stack([clean.expand_as(residuals), residuals], 2) / unit[..., None]
+    )
     quantities = quantities.flatten(2, 3)
     with mixed_precision(x.device):
         evidence = (fit + 0.05 / n_rows).mul_(n_rows).log_()  # the floor keeps one odd cell from ruling a row out
@@ -88,7 +90,9 @@ class InContextNetwork(nn.Module):
     def __init__(self, architecture: InContextArchitecture) -> None:
         super().__init__()
         d, n_layers = architecture.d, architecture.n_layers
-        self.pair = nn.Sequential(mlp(N_PAIR_STATISTICS + 4, 32, 32), nn.SiLU(), nn.Linear(32, (2 + n_layers) * N_HEADS))
+        self.pair = nn.Sequential(
+            mlp(N_PAIR_STATISTICS + 4, 32, 32), nn.SiLU(), nn.Linear(32, (2 + n_layers) * N_HEADS)
+        )
         self.read = nn.Linear(2 + 4 * len(SHRINKAGES) + 8 * N_HEADS, d, bias=False)
         self.describe, self.lift = mlp(9, d, d), nn.Linear(d, d)
         self.layers = nn.ModuleList(Mixing(d) for _ in range(n_layers))

@@ -10,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from tabgen_utils.core.hardware import mixed_precision
+from tabgen_utils.core.text import PAPER_ENCODER, SMALL_ENCODER
 from tabgen_utils.core.transformer import Encoder, mlp
 from tabgen_utils.latable.coding import Field
 from tabgen_utils.latable.diffusion import Denoiser, Space
-from tabgen_utils.core.text import SMALL_ENCODER
 
 N_FREQUENCIES = 16
 RADIUS = 2.0  # of the sphere on which categories lie
@@ -28,6 +28,11 @@ class Architecture:
     d_mlp: int = 128
     d_category: int = 16  # the paper keeps the text encoder's width
     encoder: str = SMALL_ENCODER
+
+
+# The paper gives only its sizes, about 40, 80 and 118 million weights at 2, 6 and 10 layers. These widths fit them.
+PAPER_ARCHITECTURE = Architecture(10, 896, 14, 2432, 1664, 1024, PAPER_ENCODER)
+SWEEP_ARCHITECTURE = Architecture(n_layers=3, d=64, n_heads=2, d_feed=96, d_mlp=64)
 
 
 def distinct(texts: Sequence[str]) -> list[str]:

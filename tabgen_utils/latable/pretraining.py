@@ -55,7 +55,12 @@ def pretrain_latable(
         network, batches = prepare(corpus, settings.architecture, hardware)
     sizes = settings.n_tables, settings.n_rows, settings.max_fields, settings.weighted
     losses = train(
-        network, lambda _: batches.loss(network, *sizes), settings.schedule, seed=seed, label="LaTable", state_file=state_file
+        network,
+        lambda _: batches.loss(network, *sizes),
+        settings.schedule,
+        seed=seed,
+        label="LaTable",
+        state_file=state_file,
     )
     record = {
         "method": "fine_tune" if isinstance(network, Network) else "in_context",
@@ -89,3 +94,7 @@ def held_out_loss(checkpoint: Path, corpus: Sequence[CorpusTable], n_batches: in
     batches: Any = TableBatches(corpus, encoder, hardware) if encoder else Episodes(corpus, hardware)
     with seeded(0):
         return float(torch.stack([batches.loss(network, 8, 32, 20, True) for _ in range(n_batches)]).mean())
+
+
+def count_weights(checkpoint: Path) -> int:
+    return sum(weight.numel() for weight in build_network(storage.load(checkpoint, KIND)).parameters())

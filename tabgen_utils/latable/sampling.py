@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from scipy.special import ndtr
 from torch import Tensor
-from tqdm.auto import tqdm
 
+from tabgen_utils.core.progress import progress
 from tabgen_utils.latable.coding import Coding
 from tabgen_utils.latable.diffusion import IMPOSSIBLE, Sampler, draw_scores, ranks_among
 from tabgen_utils.latable.methods import FineTuned, InContext
@@ -75,7 +75,7 @@ class RowSource:
     def free_rows(self, n_rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
         """Marginals are matched within whole blocks, so 5 rows come from the same distribution as 5,000."""
         generator, matches = self.generator(rng), self.method.matches_marginals
-        for first in tqdm(range(0, n_rows, BLOCK), "sampling", leave=False, delay=2):
+        for first in progress(range(0, n_rows, BLOCK), "sampling"):
             wanted = min(BLOCK, n_rows - first)
             cells = self.free_block(BLOCK if matches else wanted, generator)
             yield self.to_ranks(cells, cells if matches else None, rng)[:wanted]
@@ -88,7 +88,7 @@ class RowSource:
             if field.level_names and field.column.gap_share and not allow_gaps:
                 barred[j, len(field.level_names) - 1] = IMPOSSIBLE / 2
         n_alone = int(np.clip(500_000 // np.maximum(self.coding.n_levels, 1).sum() ** 2, 1, 64))
-        for rows in tqdm(list(blocks_of(known, n_alone)), "sampling", leave=False, delay=2):
+        for rows in progress(list(blocks_of(known, n_alone)), "sampling"):
             values = torch.as_tensor(known[rows.ravel()], dtype=torch.float32, device=self.device)
             below, equal = ranks_among(values.nan_to_num(), self.method.cells)
             scores = draw_scores(below, equal + 1, len(self.method.cells) + 1, generator)

@@ -13,10 +13,9 @@ from tabgen_utils.core.training import Schedule
 from tabgen_utils.data.checks import check_table
 from tabgen_utils.tabret.coding import Column
 from tabgen_utils.tabret.matching import describe_values
-from tabgen_utils.tabret.network import Architecture
+from tabgen_utils.tabret.network import SMALL, Architecture
 from tabgen_utils.tabret.pretraining import Pretraining, load_weights, pretrain_tabret
 
-SMALL = Architecture(n_blocks=3, d_token=96, n_heads=4, d_post=64, attention_dropout=0.0, feed_dropout=0.0)
 BATCH_SIZE = 256
 
 
@@ -90,7 +89,9 @@ class TabRet:
         texts = [*map(spelled_out, table.columns), *map(spelled_out, known.index)]
         texts += [spelled_out(label or name) for name, label in known["label"].items()]
         vectors = embed(texts)
-        ours, names, labels = np.split(vectors / np.linalg.norm(vectors, axis=1)[:, None], np.cumsum([table.shape[1], len(known)]))
+        ours, names, labels = np.split(
+            vectors / np.linalg.norm(vectors, axis=1)[:, None], np.cumsum([table.shape[1], len(known)])
+        )
         similarities = np.maximum(ours @ labels.T, 0.9 * ours @ names.T)  # a name's likeness may be mere spelling
         rows = [
             (name, known.index[j], round(float(row[j]), 2), known["label"].iloc[j], known["values"].iloc[j])

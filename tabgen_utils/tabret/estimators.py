@@ -108,7 +108,9 @@ class TabRetEstimator(BaseEstimator):
                 raise ValueError("No column varies, so the paper's head has nothing to read.")
             self.predictor_ = PaperPredictor(network, attached, rows, target, n_classes, seed)
         else:
-            self.predictor_ = EvidencePredictor(network, attached, rows, target, n_classes, kinds, self.similar_to, seed)
+            self.predictor_ = EvidencePredictor(
+                network, attached, rows, target, n_classes, kinds, self.similar_to, seed
+            )
             self.resemblances_ = self.predictor_.resemblances()
         return self
 
@@ -118,7 +120,9 @@ class TabRetEstimator(BaseEstimator):
         if self.similar_to not in (names := [column.name for column in self.known_]):
             raise ValueError(f"similar_to={self.similar_to!r} is not a pre-training column: {listing(names, 100)}.")
         if self.similar_to in self.matches_.values():
-            raise ValueError(f"similar_to={self.similar_to!r} is one of the table's inputs. Name a column that it lacks.")
+            raise ValueError(
+                f"similar_to={self.similar_to!r} is one of the table's inputs. Name a column that it lacks."
+            )
         if self.head == "paper" or not self.matches_:
             raise ValueError("similar_to needs the evidence head and at least one matched column. See columns=.")
 
@@ -131,9 +135,13 @@ class TabRetEstimator(BaseEstimator):
         return pd.concat([table, more], ignore_index=True)
 
     def describe_columns(self, attached: Attached, kinds: Mapping[Hashable, str]) -> pd.DataFrame:
-        uses = {name: "ignored: identifier" if kind == "identifier" else "ignored: constant" for name, kind in kinds.items()}
+        uses = {
+            name: "ignored: identifier" if kind == "identifier" else "ignored: constant" for name, kind in kinds.items()
+        }
         uses |= {column.name: "retokenized" for column in attached.new} | dict.fromkeys(self.matches_, "matched")
-        if ignored := [name for name, use in uses.items() if use.endswith("identifier") and name not in (self.types or {})]:
+        if ignored := [
+            name for name, use in uses.items() if use.endswith("identifier") and name not in (self.types or {})
+        ]:
             message = f"These columns look like identifiers or free text and are ignored: {listing(ignored)}."
             warnings.warn(f'{message} To use one, pass types={{name: "category"}} or "number".', stacklevel=3)
         rows = [(name, use, self.matches_.get(name)) for name, use in uses.items()]
@@ -147,14 +155,18 @@ class TabRetEstimator(BaseEstimator):
             return table[self.names_]
         if table.shape[1] != len(self.names_):
             name = type(self).__name__
-            raise ValueError(f"X has {table.shape[1]} features, but {name} is expecting {len(self.names_)} features as input.")
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {name} is expecting {len(self.names_)} features as input."
+            )
         return table[self.names_] if set(table.columns) == set(self.names_) else table.set_axis(self.names_, axis=1)
 
     def outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "predictor_")
         table = self.aligned(X)
         check_values(table, self.matches_, self.known_, strict=False)
-        return np.concatenate([self.predictor_(table.iloc[i : i + N_ROWS_AT_ONCE]) for i in range(0, len(table), N_ROWS_AT_ONCE)])
+        return np.concatenate(
+            [self.predictor_(table.iloc[i : i + N_ROWS_AT_ONCE]) for i in range(0, len(table), N_ROWS_AT_ONCE)]
+        )
 
 
 class TabRetClassifier(ClassifierMixin, TabRetEstimator):
@@ -166,7 +178,9 @@ class TabRetClassifier(ClassifierMixin, TabRetEstimator):
         if len(self.classes_) < 2:
             raise ValueError(f"The target has one class, {self.classes_[0]!r}. Label some rows of another class.")
         if len(self.classes_) > MAX_CLASSES:
-            raise ValueError(f"The target has {len(self.classes_)} classes; the limit is {MAX_CLASSES}. For numbers, use TabRetRegressor.")
+            raise ValueError(
+                f"The target has {len(self.classes_)} classes; the limit is {MAX_CLASSES}. For numbers, use TabRetRegressor."
+            )
         return codes, len(self.classes_)
 
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -25,7 +25,9 @@ class Evidence:
                 common = [k for k, share in enumerate(column.shares) if share >= MIN_SHARE] or [0]
                 for k in common[-1:] if len(common) == 2 else common:  # yes and no are one score
                     places.append((place, k))
-                    sources.append((column.name, *((column.levels[k], column.shares[k]) if column.levels else (None, 0.5))))
+                    sources.append(
+                        (column.name, *((column.levels[k], column.shares[k]) if column.levels else (None, 0.5)))
+                    )
             self.passes.append((columns.new_tensor(group), *columns.new_tensor(places).T))
         self.sources = pd.DataFrame(sources, columns=["column", "category", "share"], dtype=object)
 
@@ -38,5 +40,7 @@ class Evidence:
         for asked, place, level in self.passes:
             outputs = self.network.predict(encoded, asked).transpose(0, 1)
             log_odds = torch.logit(outputs.softmax(2)[place, :, level], eps=1e-5)
-            scores.append(torch.where(self.network.n_outputs[asked[place], None] > 1, log_odds, outputs[place, :, level]))
+            scores.append(
+                torch.where(self.network.n_outputs[asked[place], None] > 1, log_odds, outputs[place, :, level])
+            )
         return torch.cat(scores).T

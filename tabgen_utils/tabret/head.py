@@ -65,7 +65,9 @@ def score_priors(sources: pd.DataFrame, spreads: np.ndarray, rate: float | None,
         priors -= 0.3 * (np.stack([odds, -odds]) - logit(rate)) ** 2
     if similar_to is not None:
         named = np.array([name == similar_to for name in sources["column"]])
-        priors[:, named] += np.log(50) + np.logaddexp.reduce(priors.ravel()) - np.logaddexp.reduce(priors[:, named].ravel())
+        priors[:, named] += (
+            np.log(50) + np.logaddexp.reduce(priors.ravel()) - np.logaddexp.reduce(priors[:, named].ravel())
+        )
     return priors
 
 
@@ -82,7 +84,9 @@ def score_likelihoods(scores: np.ndarray, y: np.ndarray, binary: bool) -> np.nda
     return (y * outputs - np.logaddexp(0, outputs)).sum(2)
 
 
-def logistic_fit(x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd: np.ndarray) -> tuple[np.ndarray, float]:
+def logistic_fit(
+    x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The most probable weights of a logistic regression, and Laplace's estimate of its log marginal likelihood."""
 
     def log_posterior(shift: np.ndarray) -> float:
@@ -102,7 +106,9 @@ def logistic_fit(x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd:
     return prior_mean + prior_sd * shift, log_posterior(shift) - np.linalg.slogdet(curvature)[1] / 2
 
 
-def linear_fits(x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd: np.ndarray) -> list[tuple[np.ndarray, float]]:
+def linear_fits(
+    x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd: np.ndarray
+) -> list[tuple[np.ndarray, float]]:
     """The same for a linear regression, exactly, at each level of noise."""
     residuals, x = y - x @ prior_mean, x * prior_sd
     variances, directions = np.linalg.eigh(x.T @ x)
@@ -110,7 +116,9 @@ def linear_fits(x: np.ndarray, y: np.ndarray, prior_mean: np.ndarray, prior_sd: 
     for noise in NOISES:
         shift = pull / (variances.clip(0) + noise)
         misfit = (residuals @ residuals - pull @ shift) / noise + len(y) * np.log(noise)
-        fits.append((prior_mean + prior_sd * (directions @ shift), -(misfit + np.log1p(variances.clip(0) / noise).sum()) / 2))
+        fits.append(
+            (prior_mean + prior_sd * (directions @ shift), -(misfit + np.log1p(variances.clip(0) / noise).sum()) / 2)
+        )
     return fits
 
 

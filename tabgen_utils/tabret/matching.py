@@ -30,7 +30,9 @@ def find_matches(table: pd.DataFrame, known: Sequence[Column], columns: Mapping 
 
 def describe_values(column: Column) -> str:
     if column.levels:
-        pairs = sorted(zip(column.levels, column.shares, strict=True), key=lambda pair: (len(str(pair[0])), str(pair[0])))
+        pairs = sorted(
+            zip(column.levels, column.shares, strict=True), key=lambda pair: (len(str(pair[0])), str(pair[0]))
+        )
         return ", ".join(f"{str(level).removesuffix('.0')} ({share:.0%})" for level, share in pairs)
     low, median, high = np.quantile(column.knots, [0.01, 0.5, 0.99])
     return f"{low:.6g} to {high:.6g}, median {median:.6g}"

@@ -23,9 +23,21 @@ class Architecture:
     attention_dropout: float = 0.1
     feed_dropout: float = 0.1
 
+    @property
+    def d_feed(self) -> int:
+        return feed_width(self.d_token)
+
     def encoder(self, n_blocks: int, d: int) -> Encoder:
-        d_feed = round(d * 4 / 3 / 16) * 16
-        return Encoder(n_blocks, d, self.n_heads, d_feed, self.attention_dropout, self.feed_dropout)
+        return Encoder(n_blocks, d, self.n_heads, feed_width(d), self.attention_dropout, self.feed_dropout)
+
+
+SMALL = Architecture(n_blocks=3, d_token=96, n_heads=4, d_post=64, attention_dropout=0.0, feed_dropout=0.0)
+TINY = Architecture(n_blocks=2, d_token=64, n_heads=2, d_post=64, attention_dropout=0.0, feed_dropout=0.0)
+
+
+def feed_width(d: int) -> int:
+    """Table 6's factor of 4/3, to the nearest multiple of 16."""
+    return round(d * 4 / 3 / 16) * 16
 
 
 def uniform(*shape: int) -> nn.Parameter:

@@ -33,6 +33,12 @@ class Pretraining:
     n_columns: tuple[int, ...] = ()
 
 
+def as_in_the_paper(architecture: Architecture, n_rows: int, batch_size: int = 4096) -> Pretraining:
+    """Table 9: 1,000 epochs, 40 of them warm-up, and a base rate of 1.5e-5 under the linear scaling rule."""
+    schedule = Schedule(1000 * n_rows // batch_size, 1.5e-5 * batch_size / 256, warmup=40 / 1000)
+    return Pretraining(architecture, schedule, batch_size)
+
+
 class Objective(Protocol):
     """A pretext task: the network that it trains, and its loss on one batch."""
 
@@ -122,5 +128,8 @@ def reconstruction_losses(checkpoint: Path, rows: pd.DataFrame, mask_ratio: floa
     for j, column in enumerate(network.columns):
         marginal[:, j, : column.n_outputs] = torch.tensor(column.shares or [1.0]).log()
     scored = masked & ~cells.isnan()
-    losses = {name: (network.cell_losses(o, cells, columns) * scored).sum(0) / scored.sum(0) for name, o in [("model", outputs), ("marginal", marginal)]}
+    losses = {
+        name: (network.cell_losses(o, cells, columns) * scored).sum(0) / scored.sum(0)
+        for name, o in [("model", outputs), ("marginal", marginal)]
+    }
     return pd.DataFrame(losses, index=[column.name for column in network.columns])
