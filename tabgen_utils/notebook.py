@@ -4,6 +4,7 @@ import ast
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -27,7 +28,7 @@ def assigned_names(cell: str) -> set[str]:
 
 def check_parameters(cells: Sequence[str]) -> None:
     """Papermill only warns about a parameter that the notebook lacks. Its cell comes right after the notebook's own."""
-    for declared, injected in zip(cells, cells[1:], strict=False):
+    for declared, injected in pairwise(cells):
         if injected.startswith("# Parameters\n") and (unknown := assigned_names(injected) - assigned_names(declared)):
             raise ValueError(
                 f"Unknown parameter {sorted(unknown)}. This notebook takes {sorted(assigned_names(declared))}."
@@ -77,7 +78,7 @@ class Run:
         return pd.read_csv(path), path.with_suffix(".txt").read_text(encoding="utf-8")
 
     def keep_weights(self, trained: Path, shipped: Path) -> None:
-        """The weights profile replaces the package's weights, and the paper profile keeps its own for later notebooks."""
+        """The weights profile replaces the package's weights. The paper profile keeps its own for later notebooks."""
         if self.profile in ("weights", "paper"):
             with atomic(shipped if self.profile == "weights" else cache_folder() / "paper" / shipped.name) as scratch:
                 shutil.copy(trained, scratch)

@@ -4,12 +4,14 @@ import dataclasses
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
 import numpy as np
 import pandas as pd
+from joblib.externals.loky import process_executor
 
 from tabgen_utils.core.folders import atomic, cache_folder
 from tabgen_utils.core.progress import progress
@@ -81,19 +83,24 @@ def cached_weights(pretrain: Callable, **arguments: Any) -> Path:
     return path
 
 
-def in_parallel(calls: list[Any], label: str, n_jobs: int) -> list[Any]:
-    """Run `joblib.delayed` calls. joblib shares the cores out among the workers' thread pools."""
-    if not calls:
-        return []
-    results = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator")(calls)
-    return list(progress(results, label, total=len(calls)))
+def in_worker(call: Callable[[], object]) -> None:
+    # joblib restarts a worker that has grown by 300 MB. Importing a model does that, and a restart costs seconds.
+    process_executor._MAX_MEMORY_LEAK_SIZE = 4 * 2**30
+    call()
+
+
+def in_parallel(calls: list[Callable[[], object]], label: str, n_jobs: int) -> None:
+    """joblib shares the cores out among the workers' thread pools. A lone call keeps them all."""
+    if calls:
+        parallel = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator_unordered")
+        list(progress(parallel(map(joblib.delayed(in_worker), calls)), label, total=len(calls)))
 
 
 def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: int = -1) -> list[Any]:
     """Return `function(**unit)` for every unit, working out on all cores those that are not stored yet."""
     entries = [(entry(function, unit, ".joblib"), unit) for unit in units]
     missing = {path: unit for path, unit in entries if not path.exists()}
-    calls = [joblib.delayed(compute)(path, function, unit) for path, unit in missing.items()]
+    calls = [partial(compute, path, function, unit) for path, unit in missing.items()]
     in_parallel(calls, function.__name__, n_jobs)
     return [read(path) for path, _ in entries]
 
@@ -104,6 +111,6 @@ def cached_pretrainings(
     """Return `cached_weights` for every named unit, training side by side those that are not stored yet."""
     paths = {name: entry(pretrain, unit, ".safetensors") for name, unit in units.items()}
     missing = {path: units[name] for name, path in paths.items() if not path.exists()}
-    calls = [joblib.delayed(cached_weights)(pretrain, **unit) for unit in missing.values()]
+    calls = [partial(cached_weights, pretrain, **unit) for unit in missing.values()]
     in_parallel(calls, "pre-trainings", n_jobs)
     return paths

@@ -11,9 +11,9 @@ def mlp(d_in: int, d_hidden: int, d_out: int) -> nn.Sequential:
 def attend(query: Tensor, key: Tensor, value: Tensor, present: Tensor | None, dropout: float) -> Tensor:
     """softmax(Q K' / sqrt(d)) V, on (rows, heads, k, d)."""
     bias = None if present is None else (~present[:, None, None]).to(query.dtype) * -1e9
-    if query.is_cuda or not query.requires_grad:
+    if query.is_cuda:
         return F.scaled_dot_product_attention(query, key, value, bias, dropout)
-    # On a CPU, the fused kernel's bf16 backward pass takes five times as long as these products.
+    # On a CPU, the fused kernel takes several times as long in bf16 as these products.
     scores = (query * query.shape[-1] ** -0.5) @ key.mT
     return F.dropout((scores if bias is None else scores + bias).softmax(-1), dropout) @ value
 

@@ -118,7 +118,8 @@ def curate(
     """Return the tables that pass every step, and how many tables, columns and rows each step dropped."""
     corpus: list[CorpusTable] = []
     dropped: Counter = Counter()
-    tests, seen = [column_signatures(test) for test in test_tables], []
+    seen: list[set[tuple]] = []
+    tests = [column_signatures(test) for test in test_tables]
     for name, description, table in candidates:
         if len(table) < rules.min_rows:
             dropped["tables", "cannot be loaded" if table.empty else "too few rows"] += 1

@@ -44,7 +44,10 @@ def text_rows(content: bytes, encoding: str | None, separator: str | None) -> tu
     if not separator:
         dialect = clevercsv.Sniffer().sniff("".join(lines[:100]), delimiters=list(",;\t|"))
         separator = (dialect and dialect.delimiter) or ","
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)), separator
+    *rows, last = csv.reader([*lines, "end"], delimiter=separator, skipinitialspace=True)
+    if last != ["end"]:
+        raise ValueError(f"row {len(rows) + 1} opens a quotation mark that is never closed.")
+    return rows, separator
 
 
 def sheet_rows(content: bytes, sheet: str | None) -> Rows:

@@ -103,13 +103,15 @@ def quality_report(
             "Nearness",
             f"{scores['close']:.1%}",
             f"{share_close(distances[1], distances[1]):.1%}",
-            "The share of rows that lie unusually near a training row. Far above the real rows' share, the generator is copying.",
+            "The share of rows that lie unusually near a training row. "
+            "Far above the real rows' share, the generator is copying.",
         ),
         (
             "Exact copies",
             f"{scores['exact_copies']:,}",
             f"{table[names].duplicated().sum():,}",
-            "Rows equal to a training row, and real rows that repeat another. Where real rows repeat, some copies arise by chance.",
+            "Rows equal to a training row, and real rows that repeat another. "
+            "Where real rows repeat, some copies arise by chance.",
         ),
     ]
     if target is not None:

@@ -77,7 +77,7 @@ def save_figure(folder: Path, name: str, figure: Figure, caption: str) -> Image:
     """Write the two files, with the caption under the picture, and return it for display."""
     lines = textwrap.fill(f"{caption.strip()} Profile: {folder.name}.", round(16 * figure.get_figwidth()))
     figure.text(0.01, -0.02, lines, fontsize=8, color="0.3", va="top")
-    for suffix, options in {"png": {"dpi": 130}, "pdf": {"metadata": {"CreationDate": None}}}.items():
+    for suffix in ("png", "pdf"):
         with atomic(folder / f"{name}.{suffix}") as scratch:
-            figure.savefig(scratch, bbox_inches="tight", **options)
+            figure.savefig(scratch, bbox_inches="tight", dpi=130, metadata={"CreationDate": None})
     return Image((folder / f"{name}.png").read_bytes(), width=round(85 * figure.get_figwidth()))

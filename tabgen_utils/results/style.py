@@ -4,6 +4,7 @@ from typing import Any
 
 import matplotlib as mpl
 import seaborn as sns
+from matplotlib.rcsetup import cycler
 
 PALETTE = sns.color_palette("colorblind")
 REAL, SYNTHETIC = PALETTE[0], PALETTE[1]
@@ -11,7 +12,7 @@ REAL, SYNTHETIC = PALETTE[0], PALETTE[1]
 STYLE: dict[Any, Any] = {
     **sns.axes_style("whitegrid"),
     **sns.plotting_context("paper", font_scale=1.1),
-    "axes.prop_cycle": mpl.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "text.parse_math": False,
     "figure.constrained_layout.use": True,
     "figure.dpi": 90,

@@ -38,7 +38,7 @@ def cell(mean: float, deviation: float, digits: int) -> str:
 
 def our_cell(runs: pd.DataFrame, metric: str, digits: int) -> str:
     values = runs[metric].dropna() if metric in runs else pd.Series()
-    failures = runs["failure"].dropna() if "failure" in runs else []
+    failures = runs["failure"].dropna() if "failure" in runs else pd.Series()
     if len(failures):
         return (
             failures.iloc[0] if values.empty else f"{cell(values.mean(), values.std(), digits)}; {len(failures)} failed"

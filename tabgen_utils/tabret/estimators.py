@@ -179,7 +179,8 @@ class TabRetClassifier(ClassifierMixin, TabRetEstimator):
             raise ValueError(f"The target has one class, {self.classes_[0]!r}. Label some rows of another class.")
         if len(self.classes_) > MAX_CLASSES:
             raise ValueError(
-                f"The target has {len(self.classes_)} classes; the limit is {MAX_CLASSES}. For numbers, use TabRetRegressor."
+                f"The target has {len(self.classes_)} classes, and the limit is {MAX_CLASSES}. "
+                "For numbers, use TabRetRegressor."
             )
         return codes, len(self.classes_)
 

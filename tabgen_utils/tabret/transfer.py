@@ -1,4 +1,4 @@
-"""The paper's downstream phases (appendix A.2.2): retokenizing, then fine-tuning the target's position and projector."""
+"""The downstream phases (appendix A.2.2): retokenizing, then fine-tuning the target's position and projector."""
 
 import math
 from collections.abc import Callable, Hashable, Mapping

@@ -1,0 +1,131 @@
+"""Splits that leak nothing, metrics that tell good from bad, and baselines that learn."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from optuna.distributions import FloatDistribution
+
+from tabgen_utils import LaTable, quality_report
+from tabgen_utils.baselines.arf import arf
+from tabgen_utils.baselines.controls import independent_columns, real_rows, smote
+from tabgen_utils.baselines.shallow import logistic_regression
+from tabgen_utils.baselines.tabddpm import tabddpm
+from tabgen_utils.data.tasks import Task
+from tabgen_utils.evaluation.classification import (
+    same_columns_parts,
+    same_columns_split,
+    score_classifier,
+    transfer_split,
+)
+from tabgen_utils.evaluation.generation import BaselineFailed, Examples, generation_split, score_generator
+
+
+@pytest.fixture(scope="module")
+def task():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 4))
+    table = pd.DataFrame(
+        {"a": x[:, 0], "b": x[:, 0] + x[:, 1] / 3, "c": np.where(x[:, 2] > 1, np.nan, x[:, 2]), "d": x[:, 3]}
+    )
+    table["y"] = (x[:, 0] + rng.normal(0, 0.5, 3000) > 0.5).astype(int)
+    return Task("made up", "", table, "y", types=dict.fromkeys("abcd", "number"))
+
+
+@pytest.mark.parametrize("n_train", [100, None])
+def test_no_test_row_reaches_a_generator_or_its_preprocessing(task, n_train):
+    split = generation_split(task, n_train, 1000, seed=0)
+    assert not split.train.rows["a"].isin(split.test["a"]).any()
+    poisoned = task.table.copy()
+    poisoned.loc[poisoned["a"].isin(split.test["a"]), ["b", "c"]] = 1e6
+    other = generation_split(Task("", "", poisoned, "y"), n_train, 1000, seed=0)
+    pd.testing.assert_frame_equal(other.train.rows, split.train.rows)
+    assert split.test["a"].equals(generation_split(task, 500, 1000, seed=0).test["a"])
+
+
+@pytest.mark.parametrize("protocol", ["validation", "split", "unlabelled"])
+def test_no_test_row_reaches_a_classifier(task, protocol):
+    split = transfer_split(task, protocol, 1, n_extra=5000, n_test=5000)
+    given = split.given
+    shown = pd.concat([given.train.x, given.check.x if given.validation else given.unlabelled])
+    assert shown.index.is_unique and shown.index.intersection(split.test.x.index).empty and "y" not in shown
+    n_labels = len(given.train.y) + (len(given.check.y) if given.validation else 0)
+    assert n_labels == (2400 if protocol == "validation" else 100)
+
+
+def test_the_same_columns_split_keeps_pre_training_apart(task):
+    split, pretraining = same_columns_split(task, 0, 5000, 5000), same_columns_parts(task)["pre-training"]
+    parts = [pretraining, split.given.train.x, split.given.check.x, split.test.x]
+    assert [len(part) for part in parts] == [1728, 100, 240, 600] and pd.concat(parts).index.is_unique
+
+
+def test_the_search_is_decided_by_validation_rows_alone(task):
+    split, tested = transfer_split(task, "validation", 0, 300, 500), []
+
+    def prepare(given, seed):
+        def fit(sign):
+            def predict(x):
+                if is_test := x is split.test.x:
+                    tested.append(sign)
+                return x["a"].to_numpy() * (-sign if is_test else sign)
+
+            return predict
+
+        return fit
+
+    result = score_classifier(split, prepare, {"sign": FloatDistribution(-1, 1)}, n_trials=8)
+    assert len(tested) == 1 and result["auc"] < 20 < 80 < result["validation_auc"]
+
+
+def test_logistic_regression_learns(task):
+    complete = Task("", "", task.table.dropna(), "y", types=task.types)
+    assert score_classifier(transfer_split(complete, "validation", 0, 100, 500), logistic_regression)["auc"] > 88
+
+
+def test_the_metrics_tell_copies_noise_and_fresh_rows_apart(task):
+    split = generation_split(task, 100, 1000, seed=0)
+    pool = generation_split(task, None, 1000, seed=0).train.rows
+    fresh = pool[~pool["a"].isin(split.train.rows["a"])].head(1000)
+    fresh = fresh.assign(c=fresh["c"].replace(fresh["c"].mode()[0], split.test["c"].mode()[0]))
+    ideal, copies, noise = (score_generator(split, g, 1000) for g in (lambda *_: fresh, real_rows, independent_columns))
+    assert ideal["utility"] > 0.9 and ideal["detect"] == pytest.approx(0.5, abs=0.05)
+    assert ideal["close"] == pytest.approx(0.05, abs=0.025)
+    assert copies["close"] == 1 and noise["detect"] > 0.8 and noise["utility"] < 0.7
+
+
+def test_a_failed_baseline_is_recorded_with_its_reason(task):
+    def broken(*_):
+        raise BaselineFailed("no rows")
+
+    assert score_generator(generation_split(task, 100, 100, 0), broken, 10) == {"failure": "failed: no rows"}
+
+
+@pytest.mark.parametrize(
+    ("generate", "settings"), [(arf, {}), (smote, {}), (tabddpm, {"n_steps": 600, "n_times": 100})]
+)
+def test_the_baselines_written_here_learn_a_planted_dependence(patients, generate, settings):
+    rows = generate(Examples(patients, "", "diagnosis", False), 500, 0, **settings)
+    assert len(rows) == 500 and rows["age"].corr(rows["pressure"]) > 0.7
+    assert rows.groupby("smoker")["cough"].mean().diff().iloc[1] > 2.5
+    assert (rows["smoker"] == "yes").mean() == pytest.approx((patients["smoker"] == "yes").mean(), abs=0.08)
+
+
+def test_the_report_counts_copies_and_explains_itself(patients, tmp_path):
+    rows = pd.concat([LaTable().fit(patients).sample(300, seed=0), patients[:7]])
+    report = quality_report(patients, rows, target="diagnosis")
+    assert report.scores["exact_copies"] == 7 and report.scores["utility"] > 0.85 and report.scores["detect"] < 0.65
+    report.save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert report._repr_html_() in page and page.count("data:image/png") == 3
+    assert "None of these is a privacy guarantee" in page
+    assert quality_report(patients, patients).scores["close"] == 1
+
+
+def test_users_text_stays_text_in_the_report(patients):
+    name = "<script>alert(1)</script> $\\bad{$"
+    table = (
+        patients.rename(columns={"age": name})
+        .replace("yes", "$\\bad{$")
+        .assign(seen=pd.date_range("2020", periods=200))
+    )
+    page = quality_report(table[:150], table[50:150], target=name, holdout=table[150:]).html
+    assert "<script>" not in page and "&lt;script&gt;" in page

@@ -1,0 +1,142 @@
+"""The cache, resuming, profiles and the script."""
+
+import os
+import subprocess
+
+import nbformat
+import pandas as pd
+import papermill
+import pytest
+import torch
+
+from tabgen_utils.core import training
+from tabgen_utils.core.cache import cached, cached_runs, fingerprint
+from tabgen_utils.core.folders import ROOT
+from tabgen_utils.core.training import EarlyStopping, Schedule, train
+from tabgen_utils.notebook import Run
+
+calls = []
+
+
+def total(table, path, scale=1):
+    calls.append(scale)
+    if scale < 0:
+        raise KeyboardInterrupt
+    return scale * (table["x"].sum() + int(path.read_text()))
+
+
+@pytest.fixture
+def unit(empty_cache, tmp_path):
+    calls.clear()
+    (tmp_path / "number").write_text("10")
+    return {"table": pd.DataFrame({"x": [1, 2]}), "path": tmp_path / "number"}
+
+
+def test_a_stale_cache_entry_is_not_used(unit):
+    assert cached(total, **unit) == cached(total, **unit, scale=1) == 13 and len(calls) == 1
+    assert cached(total, **unit, scale=2) == 26
+    unit["table"].loc[0, "x"] = 5
+    assert cached(total, **unit) == 17
+    unit["path"].write_text("20")
+    assert cached(total, **unit) == 27
+
+
+def test_keys_cover_nested_settings_column_names_and_a_functions_source():
+    def first():
+        return 1
+
+    earlier = fingerprint(first)
+
+    def first():
+        return 2
+
+    assert fingerprint(first) != earlier
+    assert fingerprint({"s": [Schedule(1, 0.1)]}) != fingerprint({"s": [Schedule(1, 0.2)]})
+    assert fingerprint(pd.DataFrame({"a": [1]})) != fingerprint(pd.DataFrame({"b": [1]}))
+
+
+def test_an_interrupted_grid_goes_on_where_it_stopped(unit):
+    with pytest.raises(KeyboardInterrupt):
+        cached_runs(total, [unit | {"scale": scale} for scale in (1, 2, -1, 3)], n_jobs=1)
+    assert cached_runs(total, [unit | {"scale": scale} for scale in (1, 2, 3)], n_jobs=1) == [13, 26, 39]
+    assert calls == [1, 2, -1, 3]
+
+
+def test_a_damaged_entry_is_reported_and_then_redone(unit, empty_cache):
+    cached(total, **unit)
+    (entry,) = empty_cache.rglob("*.joblib")
+    entry.write_bytes(entry.read_bytes()[:9])
+    with pytest.raises(OSError, match="damaged"):
+        cached(total, **unit)
+    assert cached(total, **unit) == 13
+
+
+def test_training_that_is_killed_and_restarted_reaches_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "SECONDS_BETWEEN_SAVES", 0)
+
+    def run(state_file, dies_at=None):
+        torch.manual_seed(0)
+        model, steps = torch.nn.Sequential(torch.nn.Dropout(0.3), torch.nn.Linear(4, 1)), []
+
+        def loss(step):
+            steps.append(step)
+            if step == dies_at:
+                raise KeyboardInterrupt
+            return (model(torch.randn(8, 4)) - 1).square().mean()
+
+        train(model, loss, Schedule(12, 0.1), state_file=state_file)
+        return model[1].weight, steps[0]
+
+    with pytest.raises(KeyboardInterrupt):
+        run(tmp_path / "state", dies_at=7)
+    resumed, first_step = run(tmp_path / "state")
+    assert first_step == 7 and torch.equal(resumed, run(None)[0])
+
+
+def test_early_stopping_keeps_the_best_weights():
+    model, seen = torch.nn.Linear(1, 1), {}
+
+    def score(n_done):
+        seen[n_done] = model.bias.item()
+        return -abs(n_done - 4)
+
+    losses = train(model, lambda _: model.bias.sum(), Schedule(50, 0.1), stopping=EarlyStopping(model, score, 2, 3))
+    assert len(losses) == 10 and model.bias.item() == seen[4]
+
+
+def test_an_unknown_profile_is_an_error():
+    with pytest.raises(ValueError, match="Unknown profile 'fast'"):
+        Run("fast")
+    with pytest.raises(ValueError, match="not part of the weights profile"):
+        Run("weights").sizes(n_seeds=(1, 2, 3, 4))
+
+
+def test_an_unknown_parameter_is_an_error():
+    with pytest.raises(papermill.PapermillExecutionError, match=r"Unknown parameter \['profil'\]"):
+        papermill.execute_notebook(ROOT / "notebooks/01_data_curation.ipynb", None, {"profil": "smoke"})
+
+
+def run_all(*arguments, **variables):
+    """CONDA_DEFAULT_ENV makes the script use the environment that the tests are running in."""
+    variables = os.environ | {"CONDA_DEFAULT_ENV": "tabgen"} | variables
+    return subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, env=variables)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"), [(["fast"], "Unknown profile"), (["weights", "4"], "no notebook 04")]
+)
+def test_the_script_refuses_what_it_does_not_know(arguments, message):
+    result = run_all(*arguments)
+    assert result.returncode == 2 and message in result.stderr
+
+
+def test_a_failure_names_the_notebook_the_cell_and_the_cause(tmp_path):
+    result = run_all("paper", "02", TABGEN_DATA=str(tmp_path), TABGEN_FIGURES=str(tmp_path))
+    assert result.returncode == 1
+    assert all(part in result.stderr for part in ("02_embedding_cache failed", 'at "In [4]"', "TabLib is gated"))
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebooks_first_code_cell_holds_its_parameters(path):
+    first = next(cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    assert first.metadata["tags"] == ["parameters"]

@@ -1,0 +1,96 @@
+"""Saved models: what they hold, and that they open whole or not at all."""
+
+import pickle
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import safetensors
+import torch
+
+from tabgen_utils import LaTable, TabRet, TabRetClassifier
+from tabgen_utils.core import storage, text
+from tabgen_utils.core.folders import WEIGHTS
+from tabgen_utils.latable.generator import KIND
+from tabgen_utils.latable.methods import FineTuning
+
+SAVED = Path(__file__).with_name("saved")
+
+
+@pytest.fixture(scope="module")
+def fine_tuned_file(patients, tmp_path_factory):
+    path = tmp_path_factory.mktemp("saved") / "patients.latable"
+    LaTable("fine_tune", fine_tuning=FineTuning(n_steps=2)).fit(patients).save(path)
+    return path
+
+
+def test_an_in_context_model_refuses_to_write_its_rows_unasked(patients, tmp_path):
+    with pytest.raises(ValueError, match=r"include_rows=True.*fine_tune"):
+        LaTable().fit(patients).save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_fine_tuned_file_holds_each_column_sorted_and_so_no_rows(fine_tuned_file):
+    _, tensors, record = storage.load(fine_tuned_file, KIND)
+    assert (tensors["state.cells"].diff(dim=0) >= 0).all()
+    knots = [column["knots"] for kind, column in record["columns"] if kind == "number"]
+    assert len(knots) == 3 and all(pd.Series(values).is_monotonic_increasing for values in knots)
+
+
+def test_loading_needs_no_pickle_no_encoder_and_no_device(fine_tuned_file, empty_cache, monkeypatch):
+    for module, name in [
+        (pickle, "load"),
+        (pickle, "loads"),
+        (pickle, "Unpickler"),
+        (torch, "load"),
+        (text, "load_encoder"),
+    ]:
+        monkeypatch.setattr(module, name, None)
+    assert len(LaTable.load(fine_tuned_file, device="cpu").sample(3)) == 3
+    with safetensors.safe_open(fine_tuned_file, "pt") as file:
+        assert '"device"' not in file.metadata()["record"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("method", ["in_context", "fine_tune"])
+def test_a_model_saved_on_a_gpu_loads_on_a_cpu(method, patients, tmp_path):
+    LaTable(method, device="cuda").fit(patients).save(tmp_path / "model", include_rows=True)
+    rows = LaTable.load(tmp_path / "model", device="cpu").sample(300, seed=0)
+    assert rows["age"].corr(rows["pressure"]) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda content: content[:-100], "cut short"),
+        (lambda content: content[:-4] + b"abcd", "damaged"),
+        (lambda content: content.replace(b'"version":"1"', b'"version":"9"'), "newer release"),
+        (lambda _: pickle.dumps([1]), "not a saved model"),
+        (lambda _: (WEIGHTS / "tabret.safetensors").read_bytes(), "holds TabRet weights"),
+    ],
+)
+def test_a_wrong_or_damaged_file_is_refused(fine_tuned_file, tmp_path, damage, message):
+    (tmp_path / "model").write_bytes(damage(fine_tuned_file.read_bytes()))
+    with pytest.raises(ValueError, match=message):
+        LaTable.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["in_context", "fine_tune"])
+def test_generators_saved_in_format_1_open(name, patients):
+    rows = LaTable.load(SAVED / f"format1_{name}.latable").sample(500, seed=0)
+    assert list(rows.columns) == list(patients.columns)
+    assert rows["age"].corr(rows["pressure"]) > 0.7
+
+
+def test_checkpoints_saved_in_format_1_open(patients):
+    path = SAVED / "format1.tabret"
+    assert list(TabRet.load(path).columns.index) == list(patients.columns)
+    model = TabRetClassifier(checkpoint=path, random_state=0).fit(patients[["age"]], patients["diagnosis"])
+    assert model.resemblances_["column"].iloc[0] in ("diagnosis", "pressure")
+
+
+def test_the_shipped_weights_are_small_and_say_where_they_come_from():
+    paths = list(WEIGHTS.glob("*.safetensors"))
+    assert len(paths) == 3 and sum(path.stat().st_size for path in paths) < 20e6
+    for path in paths:
+        assert {"data", "settings", "hardware"} <= set(storage.read_record(path))
