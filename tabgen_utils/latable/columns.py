@@ -23,6 +23,13 @@ def grid_of(numbers: np.ndarray, precision: float) -> tuple[int | None, float]:
     return None, 0.0
 
 
+def smoothed(ordered: np.ndarray, reach: int = 4) -> np.ndarray:
+    """Average each of some sorted values with its neighbours. Fewer count near the ends, where tails stretch."""
+    i, offsets = np.arange(len(ordered)), np.arange(-reach, reach + 1)
+    counts = abs(offsets) <= np.minimum(i, i[::-1])[:, None] // 2
+    return (ordered[(i[:, None] + offsets).clip(0, i[-1])] * counts).sum(1) / counts.sum(1)
+
+
 @dataclass
 class Number:
     """Numbers, dates and durations. The model sees their normal scores."""
@@ -63,20 +70,22 @@ class Number:
         return normal_scores(as_numbers(column), self.knots)
 
     def quantiles(self, ranks: np.ndarray) -> np.ndarray:
-        """Repeated values come back as they are. A value seen once is spread halfway to its neighbours.
+        """Where most values are seen only once or twice, smooth away the accidents of a small sample.
 
-        It is not spread towards a spike: nothing lies between a code such as -9 and the real values.
+        Spikes come back as they are, and no smoothing crosses one: nothing lies between a code such as -9 and the
+        real values. A column of often repeated values is a scale, and only its own values come back.
         """
-        values, counts = np.unique(self.knots, return_counts=True)
-        spike = counts >= max(3, SPIKE_SHARE * len(self.knots))
-        halfway = np.diff(values) / 2 * ~(spike[1:] | spike[:-1])
-        below, above = np.r_[0, halfway] * (counts == 1), np.r_[halfway, 0] * (counts == 1)
-        place, within = np.divmod(ranks.clip(0, 1 - 1e-12) * len(self.knots), 1)
-        i = np.repeat(np.arange(len(values)), counts)[place.astype(int)]
-        numbers = values[i] + (2 * within - 1) * np.where(within < 0.5, below[i], above[i])
+        counts = np.unique(self.knots, return_counts=True)[1]
+        places = ranks.clip(0, 1 - 1e-12) * len(self.knots)
+        numbers = self.knots[places.astype(int)]
+        if counts[counts <= 2].sum() >= 0.3 * len(self.knots):
+            is_spike = np.repeat(counts >= max(3, SPIKE_SHARE * len(self.knots)), counts)
+            for start, end in np.flatnonzero(np.diff(np.r_[1, is_spike, 1])).reshape(-1, 2):
+                inside = (places >= start) & (places < end)
+                numbers[inside] = np.interp(places[inside], np.arange(start, end) + 0.5, smoothed(self.knots[start:end]))
         if self.decimals is None or not self.step:
             return numbers
-        return (values[0] + ((numbers - values[0]) / self.step).round() * self.step).round(self.decimals)
+        return (self.knots[0] + ((numbers - self.knots[0]) / self.step).round() * self.step).round(self.decimals)
 
     def decode(self, ranks: np.ndarray) -> pd.Series:
         column = pd.Series(self.quantiles(ranks))

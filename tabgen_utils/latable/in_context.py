@@ -112,7 +112,7 @@ class InContextNetwork(nn.Module):
         other = 1 - torch.eye(shape[1], device=sigma.device)
         shares = (3 * scores[:, 0] + IMPOSSIBLE * (1 - other)).softmax(3) * other
         sharpness = (shares * scores[:, 1]).sum(3, True) + torch.linspace(-0.5, 1.5, N_HEADS).to(sigma)[:, None, None]
-        relevance = (shares * sharpness.clamp(max=4).exp()).transpose(1, 2).flatten(1, 2)
+        relevance = (shares * support.sharpness * sharpness.clamp(max=4).exp()).transpose(1, 2).flatten(1, 2)
         return relevance, scores[:, 2:].sigmoid()[:, :, :, support.field][..., support.field]
 
     def forward(self, support: Support, state: Tensor, sigma: Tensor, given: Tensor) -> Tensor:

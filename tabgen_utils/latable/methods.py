@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.special import ndtr
 
-from tabgen_utils.core.nearness import nearest_distances, share_close
+from tabgen_utils.core.nearness import nearest_distances, share_close, share_further
 from tabgen_utils.core.training import EarlyStopping, Schedule, train
 from tabgen_utils.latable.batches import draw_cells, with_slices
 from tabgen_utils.latable.diffusion import Denoiser, Sampler, denoising_loss, draw_given, draw_sigma, ranks_among
-from tabgen_utils.latable.in_context import InContextNetwork
+from tabgen_utils.latable.in_context import MAX_NEIGHBOURS, InContextNetwork
 from tabgen_utils.latable.network import Network
 from tabgen_utils.latable.support import Support
 
@@ -20,23 +20,37 @@ from tabgen_utils.latable.support import Support
 class FineTuning:
     n_steps: int = 300
     learning_rate: float = 1e-3
-    n_rows: int = 200  # in a batch
+    n_rows: int = 100  # in a batch
     weighted: bool = True
-    # Ours: stop once `close` exceeds the real rows' own by this much. None trains to the end.
+    # Ours: keep the last of six checks at which `close` exceeds the real rows' own by at most this. None turns it off.
     copy_margin: float | None = 0.04
 
 
 class InContext:
     """Ours. Its state is the user's rows."""
 
-    sampler = Sampler(n_steps=6, sigma_max=6.0, sigma_min=0.12)
+    sampler = Sampler(n_steps=6, sigma_max=6.0, sigma_min=0.2)
     matches_marginals = True
 
-    def __init__(self, network: InContextNetwork, n_levels: Tensor, cells: Tensor) -> None:
-        self.network, self.cells, self.support = network, cells, Support(cells, n_levels)
+    def __init__(self, network: InContextNetwork, n_levels: Tensor, cells: Tensor, sharpness: Tensor | None = None) -> None:
+        self.network, self.n_levels, self.cells, self.support = network, n_levels, cells, Support(cells, n_levels)
+        self.support.sharpness = self.calibrate() if sharpness is None else float(sharpness)
 
     def state(self) -> dict[str, Tensor]:
-        return {"cells": self.cells}
+        return {"cells": self.cells, "sharpness": torch.tensor(self.support.sharpness, dtype=torch.float64)}
+
+    def calibrate(self) -> float:
+        """Choose a sharpness at which generated rows are about as near the real ones as those are to each other.
+
+        Left alone, the denoiser hugs the rows of some tables and blurs those of others. The constants were chosen on
+        tables held out of the corpus. A large table needs none of this, as no row is among the neighbours for long.
+        """
+        if len(self.cells) > MAX_NEIGHBOURS:
+            return 1.0
+        generated, real = trial_distances(self, self.cells, self.sampler, n_rows=128)
+        # The ninth power lets the nearest tenth of the rows decide.
+        ours, theirs = ((share_further(d, real) ** 9).mean() + 0.003 for d in (generated, real))
+        return float(np.exp(np.clip(0.06 - 0.4 * np.log(ours / theirs), -0.4, 0.45)))
 
     def start(self, shape: tuple[int, int], sigma: float, generator: torch.Generator) -> tuple[Denoiser, Tensor]:
         support = self.support.shuffled(generator)
@@ -75,26 +89,28 @@ class FineTuned:
             return denoising_loss(self.denoiser(), batch, sigma, given, settings.weighted)
 
         def score(n_done: int) -> float:
-            return n_done if self.excess_nearness(cells[:1000]) <= (settings.copy_margin or 0) else -np.inf
+            generated, real = trial_distances(self, cells[:1000], Sampler(n_steps=8), n_rows=200)
+            excess = share_close(generated, real) - share_close(real, real)
+            return n_done if excess <= (settings.copy_margin or 0) else -excess
 
         schedule = Schedule(settings.n_steps, settings.learning_rate, final_rate=0.1, beta2=0.98)
         watch = settings.copy_margin is not None and settings.n_steps > 0
-        stopping = EarlyStopping(self.network, score, max(1, settings.n_steps // 6), patience=1) if watch else None
+        stopping = EarlyStopping(self.network, score, max(1, settings.n_steps // 6), patience=3) if watch else None
         train(self.network, batch_loss, schedule, seed=seed, label="fine-tuning", stopping=stopping)
         return stopping.best_step if stopping else settings.n_steps
 
-    def excess_nearness(self, cells: Tensor, n_rows: int = 200) -> float:
-        """`close` for a few generated rows, less `close` for each training row among the others."""
-        generator, is_category = torch.Generator(cells.device).manual_seed(0), self.n_levels > 0
-        denoiser, state = self.start((1, n_rows), self.sampler.sigma_max, generator)
-        drawn = Sampler(n_steps=8)(denoiser, state, torch.full_like(state[..., 0], torch.nan), generator)[0]
-        values = self.cells.gather(0, (ndtr(drawn) * len(self.cells)).long().clamp(max=len(self.cells) - 1))
 
-        def ranked(rows: Tensor) -> np.ndarray:
-            below, equal = ranks_among(rows, self.cells)
-            return torch.where(is_category, rows, (below + equal / 2) / len(self.cells)).cpu().numpy()
+def trial_distances(method: InContext | FineTuned, cells: Tensor, sampler: Sampler, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Generate a few rows. Return their distances to the nearest real row, and the real rows' to each other."""
+    generator, is_category = torch.Generator(cells.device).manual_seed(0), method.n_levels > 0
+    denoiser, state = method.start((1, n_rows), sampler.sigma_max, generator)
+    drawn = sampler(denoiser, state, torch.full_like(state[..., 0], torch.nan), generator)[0]
+    ranks = (ranks_among(drawn, drawn)[0] + 0.5) / n_rows if method.matches_marginals else ndtr(drawn)
+    values = cells.sort(0).values.gather(0, (ranks * len(cells)).long().clamp(max=len(cells) - 1))
 
-        real, kinds = ranked(cells), is_category.cpu().numpy()
-        among_real = nearest_distances(real, real, kinds, nth=1)
-        generated = nearest_distances(ranked(torch.where(is_category, drawn, values)), real, kinds)
-        return share_close(generated, among_real) - share_close(among_real, among_real)
+    def ranked(rows: Tensor) -> np.ndarray:
+        below, equal = ranks_among(rows, cells)
+        return torch.where(is_category, rows, (below + equal / 2) / len(cells)).cpu().numpy()
+
+    generated, real, kinds = ranked(torch.where(is_category, drawn, values)), ranked(cells), is_category.cpu().numpy()
+    return nearest_distances(generated, real, kinds), nearest_distances(real, real, kinds, nth=1)
