@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from tabgen_utils.data.columns import as_numbers, is_numeric
+from tabgen_utils.data.columns import as_numbers, is_numeric, observed
 
 MAX_COLUMNS = 1000
 
@@ -28,15 +28,15 @@ def check_table(table: pd.DataFrame, min_rows: int = 1) -> pd.DataFrame:
         repeated = table.columns[table.columns.duplicated()].unique()
         raise ValueError(f"These column names appear more than once: {listing(repeated)}. Rename them.")
     for name, column in table.items():
-        observed = column.dropna()
+        present = observed(column)
         if column.dtype.kind == "c":
             raise ValueError(f"Complex data not supported: split column {name!r} into real and imaginary parts.")
-        if column.dtype == object and not observed.map(pd.api.types.is_hashable).all():
+        if column.dtype == object and not present.map(pd.api.types.is_hashable).all():
             raise TypeError(
                 f"Column {name!r} holds lists or dicts, but each argument must be a string or a number. "
                 "Spread them over columns, or convert them to text."
             )
-        if is_numeric(observed) and np.isinf(as_numbers(observed)).any():
+        if is_numeric(present) and np.isinf(as_numbers(present)).any():
             raise ValueError(f"Column {name!r} holds infinities. Replace them with a number or with NaN.")
     return table
 

@@ -1,6 +1,7 @@
 """What a column holds (numbers, categories or identifiers), and the normal scores that both models give numbers."""
 
 import re
+from collections import Counter
 from collections.abc import Hashable, Mapping
 
 import numpy as np
@@ -17,7 +18,11 @@ PERSONAL_TEXT = {"name", "surname", "firstname", "lastname", "fullname", "userna
 PERSONAL_TEXT |= {"note", "notes", "comment", "comments", "remark", "remarks", "patient", "customer", "employee"}
 ATTRIBUTE = {"type", "status", "group", "class", "category", "segment", "sex", "gender", "race", "level", "source"}
 MEASURED = {"year", "yr", "age", "day", "week", "month", "quarter", "time", "hour", "date", "of"}
-CONTACT = r"[^@\s]+@[^@\s]+\.\w+|^\d{3}-\d{2}-\d{4}$|^\+\d[\d ().-]{8,}$|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$"
+CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|^\d{3}-\d{2}-\d{4}$|^\+\d[\d ().-]{8,}$|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$")
+
+
+def observed(column: pd.Series) -> pd.Series:
+    return column.dropna() if column.hasnans else column  # dropna copies, which adds up over a wide table
 
 
 def is_time(column: pd.Series) -> bool:
@@ -43,37 +48,44 @@ def words_of(name: Hashable) -> set[str]:
     return {word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", str(name))}
 
 
-def identifies(name: Hashable, values: pd.Series) -> bool:
-    """Say whether a column's observed values name or describe single people or records."""
-    words, counts = words_of(name), values.value_counts()
-    counts = counts[counts > 0]
-    once = counts.index[counts == 1]
-    varied = len(counts) > min(20, max(2, len(values) / 5)) and not words & ATTRIBUTE
-    if is_numeric(values):
-        numbers = as_numbers(values)
-        if (numbers % 1 != 0).any() or words & MEASURED:
-            return False
-        distinct = len(once) == len(values) > 2
-        counter = distinct and len(values) >= 10 and bool((np.diff(numbers) == 1).all())
-        # Long serials all have the same number of digits, which amounts of that size rarely do.
-        digits = np.log10(np.maximum(numbers, 1)).astype(int)
-        serial = distinct and (bool(words & SERIAL) or digits.min() == digits.max() >= 7)
-        return (varied and bool(words & IDENTIFYING)) or counter or serial
-    if varied and words & (IDENTIFYING | PERSONAL_TEXT):
+def is_varied(n_distinct: int, n_values: int, words: set[str]) -> bool:
+    return n_distinct > min(20, max(2, n_values / 5)) and not words & ATTRIBUTE
+
+
+def numbers_identify(numbers: np.ndarray, n_distinct: int, words: set[str]) -> bool:
+    if (numbers % 1 != 0).any() or words & MEASURED:
+        return False
+    if words & IDENTIFYING and is_varied(n_distinct, len(numbers), words):
         return True
-    if counts.index.astype(str).str.contains(CONTACT).any():
+    if n_distinct < max(len(numbers), 3):
+        return False
+    counts_up = len(numbers) >= 10 and bool((np.diff(numbers) == 1).all())
+    # Long serials all have the same number of digits, which amounts of that size rarely do.
+    digits = np.log10(np.maximum(numbers, 1)).astype(int)
+    return counts_up or bool(words & SERIAL) or digits.min() == digits.max() >= 7
+
+
+def texts_identify(values: pd.Series, words: set[str]) -> bool:
+    counts = Counter(values.astype(str).tolist())
+    if words & (IDENTIFYING | PERSONAL_TEXT) and is_varied(len(counts), len(values), words):
         return True
-    sentences = (once.astype(str).str.count(r"\s+") >= 3).sum()
-    return len(once) > max(len(values) / 2, 1) or sentences > max(len(counts) / 2, 2)
+    once = [text for text, count in counts.items() if count == 1]
+    n_sentences = sum(len(text.split()) > 3 for text in once)
+    return (
+        len(once) > max(len(values) / 2, 1) or n_sentences > max(len(counts) / 2, 2) or any(map(CONTACT.search, counts))
+    )
 
 
 def guess_kind(name: Hashable, column: pd.Series) -> str:
-    values = column.dropna()
-    if is_time(values):
-        return "number" if values.nunique() > 2 else "category"
-    if len(values) and identifies(name, values):
+    """An identifier is a column whose values name or describe single people or records."""
+    values = observed(column)
+    if not (is_numeric(values) or is_time(values)):
+        return "identifier" if texts_identify(values, words_of(name)) else "category"
+    numbers = as_numbers(values)
+    n_distinct = len(np.unique(numbers))
+    if is_numeric(values) and numbers_identify(numbers, n_distinct, words_of(name)):
         return "identifier"
-    return "number" if is_numeric(values) and values.nunique() > 2 else "category"
+    return "number" if n_distinct > 2 else "category"
 
 
 def column_kinds(table: pd.DataFrame, types: Mapping[Hashable, str] | None = None) -> dict[Hashable, str]:
@@ -87,6 +99,13 @@ def column_kinds(table: pd.DataFrame, types: Mapping[Hashable, str] | None = Non
         if kind == "number" and not (is_numeric(table[name].dropna()) or is_time(table[name].dropna())):
             raise ValueError(f"Column {name!r} does not hold numbers. Convert it with pd.to_numeric first.")
     return {name: types.get(name) or guess_kind(name, column) for name, column in table.items()}
+
+
+def positions_in(values: list, column: pd.Series) -> np.ndarray:
+    """Return each cell's place among `values`, or -1. Equal numbers match whatever their dtype."""
+    codes, distinct = pd.factorize(column)
+    places = {value: place for place, value in enumerate(values)}
+    return np.array([*(places.get(value, -1) for value in distinct.tolist()), -1])[codes]
 
 
 def knots_of(numbers: np.ndarray, n_knots: int = N_KNOTS) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One column's way to the model and back, with its dtype, grid, spikes and range kept."""
 
 import decimal
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types as dtypes
 
-from tabgen_utils.data.columns import as_numbers, is_numeric, is_time, knots_of, normal_scores
+from tabgen_utils.data.columns import as_numbers, is_numeric, is_time, knots_of, normal_scores, observed, positions_in
 
 SPIKE_SHARE = 0.04
 
@@ -45,15 +46,15 @@ class Number:
 
     @classmethod
     def fit(cls, name: Hashable, column: pd.Series) -> "Number":
-        observed = column.dropna()
-        numbers = as_numbers(observed)
+        present = observed(column)
+        numbers = as_numbers(present)
         precision = 2e-7 if "float32" in str(column.dtype).lower() else 1e-15
         return cls(
             name,
             column.dtype,
-            1 - len(observed) / len(column),
-            dtypes.infer_dtype(observed),
-            [observed.min(), observed.max()],
+            1 - len(present) / len(column),
+            dtypes.infer_dtype(present),
+            [present.min(), present.max()],
             knots_of(numbers),
             *grid_of(np.unique(numbers), precision),
         )
@@ -63,10 +64,10 @@ class Number:
         return self.content.startswith("date")
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        observed = column.dropna()
+        present = observed(column)
         holds_times = self.is_date or self.content.startswith("timedelta")
-        if len(observed) and not (is_time if holds_times else is_numeric)(observed):
-            raise ValueError(f"Column {self.name!r} holds values like {self.bounds[0]!r}, not {observed.iloc[0]!r}.")
+        if len(present) and not (is_time if holds_times else is_numeric)(present):
+            raise ValueError(f"Column {self.name!r} holds values like {self.bounds[0]!r}, not {present.iloc[0]!r}.")
         return normal_scores(as_numbers(column), self.knots)
 
     def quantiles(self, ranks: np.ndarray) -> np.ndarray:
@@ -82,7 +83,9 @@ class Number:
             is_spike = np.repeat(counts >= max(3, SPIKE_SHARE * len(self.knots)), counts)
             for start, end in np.flatnonzero(np.diff(np.r_[1, is_spike, 1])).reshape(-1, 2):
                 inside = (places >= start) & (places < end)
-                numbers[inside] = np.interp(places[inside], np.arange(start, end) + 0.5, smoothed(self.knots[start:end]))
+                numbers[inside] = np.interp(
+                    places[inside], np.arange(start, end) + 0.5, smoothed(self.knots[start:end])
+                )
         if self.decimals is None or not self.step:
             return numbers
         return (self.knots[0] + ((numbers - self.knots[0]) / self.step).round() * self.step).round(self.decimals)
@@ -100,7 +103,9 @@ class Number:
         elif self.content == "integer":
             column = column.map(int) if abs(self.knots).max() >= 2**53 else column.astype(np.int64)
         low, high = self.bounds
-        return column.where(column >= low, low).where(column <= high, high).astype(self.dtype)
+        if column.min() < low or column.max() > high:  # by rounding alone
+            column = column.where(column >= low, low).where(column <= high, high)
+        return column.astype(self.dtype)
 
 
 @dataclass
@@ -116,12 +121,11 @@ class Category:
 
     @classmethod
     def fit(cls, name: Hashable, column: pd.Series) -> "Category":
-        counts = column.dropna().astype(object).value_counts()
+        counts = Counter(observed(column).tolist())
         # Sorting hides the order of the rows, which a saved model must not give away.
-        order = sorted(range(len(counts)), key=lambda i: (-counts.iloc[i], str(counts.index[i])))
-        counts = counts.iloc[order]
-        shares = counts.to_numpy() / len(column)
-        return cls(name, column.dtype, column.isna().mean(), list(counts.index), shares, np.arange(len(counts)))
+        values = sorted(counts, key=lambda value: (-counts[value], str(value)))
+        shares = np.array([counts[value] for value in values]) / len(column)
+        return cls(name, column.dtype, 1 - counts.total() / len(column), values, shares, np.arange(len(values)))
 
     @property
     def level_shares(self) -> np.ndarray:
@@ -136,7 +140,7 @@ class Category:
 
     def positions(self, column: pd.Series) -> np.ndarray:
         """Return each value's place in `values`, or -1."""
-        return pd.Index(self.values, dtype=object, tupleize_cols=False).get_indexer(column.astype(object))
+        return positions_in(self.values, column)
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """Gaps and unseen values become NaN."""
@@ -147,7 +151,7 @@ class Category:
         for level in np.unique(self.levels):
             members, rows = np.flatnonzero(self.levels == level), levels == level
             picks[rows] = rng.choice(members, rows.sum(), p=self.shares[members] / self.shares[members].sum())
-        return pd.Series(self.values, dtype=self.dtype).reindex(picks).reset_index(drop=True)
+        return pd.Series(pd.Series(self.values, dtype=self.dtype).array.take(picks, allow_fill=True), dtype=self.dtype)
 
 
 @dataclass
@@ -161,9 +165,9 @@ class Identifier:
 
     @classmethod
     def fit(cls, name: Hashable, column: pd.Series) -> "Identifier":
-        observed, dtype, first = column.dropna(), column.dtype, 0
-        if len(observed) and is_numeric(observed):
-            first = 10 ** len(str(int(abs(observed).max())))  # above every real one
+        present, dtype, first = observed(column), column.dtype, 0
+        if len(present) and is_numeric(present):
+            first = 10 ** len(str(int(abs(present).max())))  # above every real one
             if str(dtype).lower() not in ("int64", "uint64", "float64", "object"):
                 dtype = "Int64" if column.hasnans or not isinstance(dtype, np.dtype) else "int64"
             if first > (10**15 if dtypes.is_float_dtype(dtype) else 10**18):

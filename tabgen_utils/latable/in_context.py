@@ -117,6 +117,8 @@ class InContextNetwork(nn.Module):
 
     def forward(self, support: Support, state: Tensor, sigma: Tensor, given: Tensor) -> Tensor:
         n_fields, n_neighbours = len(support.first), min(support.n_rows, MAX_NEIGHBOURS)
+        if n_neighbours > 96 and not self.training:
+            n_neighbours -= n_neighbours % 32  # whole vectors make the softmax three times as fast
         sizes = state.new_tensor([min(n_fields, 64) / 16, n_neighbours / 100, min(support.n_rows, 1000) / 100]).log()
         field_sigma = torch.where(given[:, 0], SIGMA_GIVEN, sigma[:, 0])  # (g, f)
         noise = field_sigma[:, support.field, None].square()  # (g, p, 1)
@@ -156,7 +158,8 @@ class InContextNetwork(nn.Module):
             corrections.append(self.correct(torch.cat([known, nearby]).clamp(-8, 8), description, routes))
         for_number, for_level = torch.cat(corrections, 2).float().unbind(3)
         number = gaussian[:, 1] + (noise / (1 + noise)).sqrt() * for_number
-        logit = alone + shift[:, 1] / spread**2 + 3 * for_level
+        guidance = torch.where(given.any(2, True), 1, support.guidance)
+        logit = alone + guidance * (shift[:, 1] / spread**2 + 3 * for_level)
         return support.to_fields(torch.where(is_level, logit, number).mT, IMPOSSIBLE)
 
     def correct(self, features: Tensor, description: Tensor, routes: Tensor) -> Tensor:

@@ -29,11 +29,14 @@ class FineTuning:
 class InContext:
     """Ours. Its state is the user's rows."""
 
-    sampler = Sampler(n_steps=6, sigma_max=6.0, sigma_min=0.2)
+    sampler = Sampler(n_steps=5, sigma_max=3.0, sigma_min=0.2)
     matches_marginals = True
 
-    def __init__(self, network: InContextNetwork, n_levels: Tensor, cells: Tensor, sharpness: Tensor | None = None) -> None:
+    def __init__(
+        self, network: InContextNetwork, n_levels: Tensor, cells: Tensor, sharpness: Tensor | None = None
+    ) -> None:
         self.network, self.n_levels, self.cells, self.support = network, n_levels, cells, Support(cells, n_levels)
+        self.support.guidance = 1.2  # the estimates are shrunk towards independence, and this gives some back
         self.support.sharpness = self.calibrate() if sharpness is None else float(sharpness)
 
     def state(self) -> dict[str, Tensor]:
@@ -100,7 +103,9 @@ class FineTuned:
         return stopping.best_step if stopping else settings.n_steps
 
 
-def trial_distances(method: InContext | FineTuned, cells: Tensor, sampler: Sampler, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+def trial_distances(
+    method: InContext | FineTuned, cells: Tensor, sampler: Sampler, n_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Generate a few rows. Return their distances to the nearest real row, and the real rows' to each other."""
     generator, is_category = torch.Generator(cells.device).manual_seed(0), method.n_levels > 0
     denoiser, state = method.start((1, n_rows), sampler.sigma_max, generator)

@@ -36,6 +36,7 @@ class Support:
         self.cells, self.is_category = cells, n_levels > 0
         self.order = torch.arange(self.n_rows, device=device)  # in which rows take their turn as neighbours
         self.sharpness = 1.0  # above 1, estimates lean on fewer and nearer neighbours
+        self.guidance = 1.0  # above 1, a category listens more to the rest of its row
         widths = n_levels.clamp(min=1)
         self.width = int(widths.max())
         one_hot = HOT * torch.eye(self.width, device=device).expand(1, n_fields, -1, -1)

@@ -8,7 +8,15 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from tabgen_utils.data.columns import as_numbers, column_kinds, is_numeric, is_time, knots_of, normal_scores
+from tabgen_utils.data.columns import (
+    as_numbers,
+    column_kinds,
+    is_numeric,
+    is_time,
+    knots_of,
+    normal_scores,
+    positions_in,
+)
 
 MAX_LEVELS = 100
 
@@ -30,7 +38,7 @@ class Column:
     def encode(self, values: pd.Series) -> np.ndarray:
         """Gaps and unknown categories become NaN, which the network treats as masked."""
         if self.levels:
-            codes = pd.Index(self.levels, dtype=object, tupleize_cols=False).get_indexer(values.astype(object))
+            codes = positions_in(self.levels, values)
             return np.where(codes < 0, np.nan, codes)
         observed = values.dropna()
         if len(observed) and not (is_numeric(observed) or is_time(observed)):

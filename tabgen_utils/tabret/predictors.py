@@ -52,9 +52,12 @@ class EvidencePredictor:
             retokenize_briefly(network, attached, rows, seed)
             self.evidence = Evidence(network, attached.numbers, asked)
         self.components = Components(rows, fit_columns(rows, types))
-        scores = self.scores(rows.head(max(len(y), N_REFERENCE_ROWS)))
+        reference = rows.head(max(len(y), N_REFERENCE_ROWS))
+        scores, components = self.scores(reference), self.components(reference)
         self.mean, self.spread = scores.mean(0), scores.std(0) + 1e-3
-        scores, components = (scores[: len(y)] - self.mean) / self.spread, self.components(rows.head(len(y)))
+        self.linear_part = np.linalg.lstsq(components, scores - self.mean, rcond=1e-2)[0]
+        self.scale = (scores - self.mean + components @ self.linear_part).std(0) + 1e-3
+        scores, components = self.straightened(scores, components)[: len(y)], components[: len(y)]
         targets = [y] if not n_classes else [(y == k) * 1.0 for k in ([1] if n_classes == 2 else range(n_classes))]
         self.n_classes, self.heads = n_classes, []
         for target in targets:
@@ -66,8 +69,13 @@ class EvidencePredictor:
     def scores(self, table: pd.DataFrame) -> np.ndarray:
         return self.evidence(self.attached.cells(table)) if self.evidence else np.empty((len(table), 0))
 
+    def straightened(self, scores: np.ndarray, components: np.ndarray) -> np.ndarray:
+        """Average each score with its linear fit, as its bends suit its own column more than the target."""
+        return (scores - self.mean + components @ self.linear_part) / self.scale
+
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
-        scores, components = (self.scores(table) - self.mean) / self.spread, self.components(table)
+        components = self.components(table)
+        scores = self.straightened(self.scores(table), components)
         outputs = np.column_stack([head(scores, components) for head in self.heads])
         if self.n_classes == 2:
             outputs = np.hstack([-outputs, outputs])
