@@ -18,6 +18,7 @@ from tabgen_utils.evaluation.classification import (
     transfer_split,
 )
 from tabgen_utils.evaluation.generation import BaselineFailed, Examples, generation_split, score_generator
+from tabgen_utils.evaluation.metrics import utility
 
 
 @pytest.fixture(scope="module")
@@ -89,7 +90,10 @@ def test_the_metrics_tell_copies_noise_and_fresh_rows_apart(task):
     ideal, copies, noise = (score_generator(split, g, 1000) for g in (lambda *_: fresh, real_rows, independent_columns))
     assert ideal["utility"] > 0.9 and ideal["detect"] == pytest.approx(0.5, abs=0.05)
     assert ideal["close"] == pytest.approx(0.05, abs=0.025)
-    assert copies["close"] == 1 and noise["detect"] > 0.8 and noise["utility"] < 0.7
+    assert copies["close"] == 1 and noise["detect"] > 0.8
+    # One draw of noise can point either way by chance, so its utility is averaged over several.
+    draws = [independent_columns(split.train, 1000, seed) for seed in range(8)]
+    assert np.mean([utility(rows, split.test, "y", False)["utility"] for rows in draws]) == pytest.approx(0.5, abs=0.1)
 
 
 def test_a_failed_baseline_is_recorded_with_its_reason(task):

@@ -158,7 +158,7 @@ class InContextNetwork(nn.Module):
             corrections.append(self.correct(torch.cat([known, nearby]).clamp(-8, 8), description, routes))
         for_number, for_level = torch.cat(corrections, 2).float().unbind(3)
         number = gaussian[:, 1] + (noise / (1 + noise)).sqrt() * for_number
-        guidance = torch.where(given.any(2, True), 1, support.guidance)
+        guidance = torch.where(given[:, :1].any(2, True), 1, support.guidance)
         logit = alone + guidance * (shift[:, 1] / spread**2 + 3 * for_level)
         return support.to_fields(torch.where(is_level, logit, number).mT, IMPOSSIBLE)
 

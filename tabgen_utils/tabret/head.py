@@ -132,11 +132,14 @@ class EvidenceHead:
     """One output: a class's log-odds against the rest, or a standardised number."""
 
     def __init__(
-        self, scores: np.ndarray, priors: np.ndarray, components: np.ndarray, y: np.ndarray, binary: bool
+        self, scores: np.ndarray, priors: np.ndarray, components: np.ndarray, y: np.ndarray, binary: bool, guided: bool
     ) -> None:
+        """`guided` says that the user named a similar column, so that the likelihood need not be tempered."""
         self.weights = np.zeros((2, 0))
         if scores.size:
-            self.weights = softmax(priors + TEMPERING * score_likelihoods(scores[:5000], y[:5000], binary))
+            self.weights = softmax(
+                priors + (1 if guided else TEMPERING) * score_likelihoods(scores[:5000], y[:5000], binary)
+            )
         self.slopes = SLOPES["binary" if binary else "number"] * (self.weights[0] - self.weights[1])
         x, n_components = self.design(scores, components), components.shape[1]
         prior_mean = np.r_[logit(y.mean()) if binary else 0, 1, np.zeros(n_components)]

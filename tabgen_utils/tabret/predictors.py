@@ -64,7 +64,7 @@ class EvidencePredictor:
             rate, priors = target.mean() if n_classes else None, np.empty((2, 0))
             if self.evidence:
                 priors = score_priors(self.evidence.sources, self.spread, rate, similar_to)
-            self.heads.append(EvidenceHead(scores, priors, components, target, binary=n_classes > 0))
+            self.heads.append(EvidenceHead(scores, priors, components, target, n_classes > 0, similar_to is not None))
 
     def scores(self, table: pd.DataFrame) -> np.ndarray:
         return self.evidence(self.attached.cells(table)) if self.evidence else np.empty((len(table), 0))
@@ -92,7 +92,7 @@ class EvidencePredictor:
 class PaperPredictor:
     """The paper's head, at a fixed rate and length, as there is no validation set to choose them on."""
 
-    EPOCHS = Epochs(base_rate=1e-2, n_epochs=60)
+    EPOCHS = Epochs(base_rate=5e-2, n_epochs=60)
 
     def __init__(
         self, network: Network, attached: Attached, rows: pd.DataFrame, y: np.ndarray, n_classes: int, seed: int
