@@ -42,6 +42,7 @@ VARIANTS = {
     "title": f"Clinic export\n\n{CLEAN}".encode(),
     "padded title and empty rows": f"Clinic export,,,,,,\n{CLEAN},,,,,,\n\n".encode(),
     "stray spaces": CLEAN.replace("zip,", " zip , ").replace("low", " low ").replace(",3,", ", 3 ,").encode(),
+    "full-width digits": CLEAN.replace("70.25", "\uff17\uff10\uff0e\uff12\uff15").encode(),
     "spelled gaps": CLEAN.replace(",,12", ",NULL,12").replace("25,,", "25,?,").encode(),
     "US dates and dollars": CLEAN.replace("2020-03-25", "3/25/2020")
     .replace("2020-04-03", "4/3/2020")
@@ -88,6 +89,9 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("a,b\nx\0y,1\n", "not text"),
+        ("a,b,c\nx,u,1\ny,v,2\nTotal,,3\n", "row 4 looks like a total"),
+        ("a,b\nkg,x\n1.5,x\n2.5,y\n3.5,y\n", "'a' holds numbers, but also 'kg'"),
         ("a,a\n1,2\n", "repeats 'a'"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8\n", "row 4 has 2 cells"),
         ('a,b\n1,"open\n2,x\n3,y\n', "quot"),

@@ -24,9 +24,13 @@ def all_match(texts: pd.Series, pattern: str) -> bool:
 
 
 def bare_numbers(texts: pd.Series) -> pd.Series:
-    if not texts.head(50).str.contains(r"\d|inf", case=False).all() or all_match(texts, r"[\d.,eE+-]+"):
+    if not all_match(texts.head(50), r"(?s).*(?:\d|inf).*") or all_match(texts, r"[0-9.,eE+-]+"):
         return texts
-    return texts.str.replace("\u2212", "-").str.replace(f"{UNITS}|{SPACED_THOUSANDS}", "", regex=True)
+    return (
+        texts.str.normalize("NFKC")
+        .str.replace("\u2212", "-")
+        .str.replace(f"{UNITS}|{SPACED_THOUSANDS}", "", regex=True)
+    )
 
 
 def decimal_marks(numbers: pd.Series) -> set[str]:
@@ -93,8 +97,20 @@ class TextColumn:
             return to_dates(self.name, self.values, self.orders, dayfirst)
         return self.values.str.lower() == "true" if all_match(self.values, "true|false") else None
 
+    def refuse_stray_words(self) -> None:
+        """A unit or a remark among measurements would quietly turn the whole column into text."""
+        is_number = self.values.str.fullmatch(r"-?(?:0|[1-9]\d*)(?:[.,]\d+)?").astype(bool)
+        stray, numbers = self.values[~is_number], self.values[is_number]
+        measured = len(numbers) >= 10 or numbers.str.contains("[.,]").sum() >= 3
+        if measured and 0 < len(stray) <= len(numbers) / 3 and not stray.str.fullmatch(r"0\d+").any():
+            raise ValueError(
+                f"Column {self.name!r} holds numbers, but also {stray.iloc[0]!r}. Mend or empty such cells, "
+                f"or pass text=[{self.name!r}] to read the column as text."
+            )
+
     def text(self, gap_words: set[str]) -> pd.Series:
         """Keep "None" and "NA" among words, unless this file writes its numbers' gaps that way."""
+        self.refuse_stray_words()
         gaps = self.words.isin(gap_words) | self.words.isin(["NaN", "nan"])
         if lost := gap_words.intersection(self.words):
             message = f"{sorted(lost)} in column {self.name!r} is read as missing, as it is among this file's numbers."

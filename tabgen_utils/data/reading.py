@@ -36,9 +36,9 @@ def unpack(path: Path) -> tuple[str, bytes]:
 
 def text_rows(content: bytes, encoding: str | None, separator: str | None) -> tuple[Rows, str]:
     encoding = encoding or chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)["encoding"]
-    if encoding is None:
-        raise ValueError("it is not text. Save it as CSV, .xlsx or parquet.")
-    lines = io.StringIO(content.decode(encoding).lstrip("\ufeff"), newline=None).readlines()
+    if encoding is None or "\0" in (text := content.decode(encoding)):
+        raise ValueError("it holds bytes that are not text. Save it again as CSV, .xlsx or parquet.")
+    lines = io.StringIO(text.lstrip("\ufeff"), newline=None).readlines()
     if lines and (declared := re.fullmatch(r"sep=(.)\s*", lines[0])):  # Excel's own way to name the separator
         separator, lines[0] = declared[1], "\n"
     if not separator:
@@ -58,6 +58,12 @@ def sheet_rows(content: bytes, sheet: str | None) -> Rows:
     return sheets[sheet or filled[0]].map(str).to_numpy().tolist() if filled else []
 
 
+def is_total(row: list[str], above: list[str]) -> bool:
+    """A total says so in its first cell, and leaves empty some cell that a record fills."""
+    leaves_empty = any(theirs.strip() and not ours.strip() for ours, theirs in zip(row, above, strict=False))
+    return leaves_empty and bool(re.fullmatch(r"(grand )?totals?:?|sum", row[0].strip(), re.IGNORECASE))
+
+
 def frame_rows(rows: Rows, names: Sequence[str] | None) -> pd.DataFrame:
     """Find the header below any title, and leave out empty rows and columns."""
     numbered = [(i + 1, row) for i, row in enumerate(rows) if any(map(str.strip, row))]
@@ -69,6 +75,8 @@ def frame_rows(rows: Rows, names: Sequence[str] | None) -> pd.DataFrame:
         start = next(i for i, row in enumerate(filled) if row[-1] == right or len(row) > (right - left + 1) / 2)
         names, numbered = [name.strip() for name in numbered[start][1]], numbered[start + 1 :]
         names = [re.sub(r"^'(?=[=+\-@])", "", name) for name in names]
+    if len(numbered) > 1 and is_total(numbered[-1][1], numbered[-2][1]):
+        raise ValueError(f"row {numbered[-1][0]} looks like a total, not a record. Delete it.")
     if not numbered:
         raise ValueError("it has a header but no rows.")
     n_named = max(j for j, name in enumerate(names) if name) + 1
