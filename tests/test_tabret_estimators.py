@@ -204,3 +204,10 @@ def test_the_checkpoint_lists_its_columns_and_suggests_matches_by_meaning():
     suggested = pretrained.suggest_matches(table).groupby("column")["suggestion"].agg(list)
     assert "_BMI5" in suggested["body_mass_index"] and "SEX" in suggested["Gender"]
     assert suggested["has_diabetes"][0] == "DIABETE3"
+
+
+@pytest.mark.parametrize("container", [list, pd.Series, pd.Categorical, lambda y: pd.Series(y, dtype="string")])
+@pytest.mark.parametrize(("y", "message"), [(["a", "b", np.nan] * 3, "3 row.* no label"), (["a"] * 9, "one class")])
+def test_missing_labels_and_one_class_are_errors(survey, container, y, message):
+    with pytest.raises(ValueError, match=message):
+        TabRetClassifier().fit(survey[0][:9], container(y))

@@ -82,7 +82,7 @@ def distances_to_train(
 
     Without `unseen` rows, each training row is measured against the others.
     """
-    parts, is_category = coded([synthetic, train, train.head(3000) if unseen is None else unseen])
+    parts, is_category = coded([synthetic, train, train.head(1000) if unseen is None else unseen])
     for j in np.flatnonzero(~is_category):
         grid = np.sort(parts[2][:, j])  # gaps sort last, and so share a rank
         for part in parts:

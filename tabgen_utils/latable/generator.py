@@ -86,7 +86,8 @@ class LaTable:
         ]:
             warnings.warn(
                 f"These columns look like identifiers or free text and get fresh placeholders: {listing(identifiers)}. "
-                'To model one instead, pass types={name: "category"} or types={name: "number"}.',
+                'To model one instead, pass types={name: "category"} or types={name: "number"}. '
+                "Dates written as text need pd.to_datetime or read_table first.",
                 stacklevel=2,
             )
         return self

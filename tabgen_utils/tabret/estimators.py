@@ -86,10 +86,10 @@ class TabRetEstimator(BaseEstimator):
             raise ValueError(f"head must be 'evidence' or 'paper', not {self.head!r}.")
         table = check_table(as_table(X), min_rows=2)
         validate_data(self, table, y, skip_check_array=True)
-        y = column_or_1d(y.to_numpy(object).tolist() if isinstance(y, pd.Series) else y, warn=True)
-        check_consistent_length(table, y)
-        if n_gaps := pd.isna(y).sum():
+        if n_gaps := pd.isna(np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, object)).sum():
             raise ValueError(f"Input y contains NaN: {n_gaps} row(s) have no label. Pass those rows as unlabelled=.")
+        y = column_or_1d(y.tolist() if isinstance(y, pd.Series) else y, warn=True)
+        check_consistent_length(table, y)
         target, n_classes = self.encode_target(y)
         self.names_, seed = list(table.columns), int(check_random_state(self.random_state).randint(2**31))
 
