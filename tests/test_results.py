@@ -47,16 +47,17 @@ def test_an_estimate_is_students_interval_of_the_paired_differences():
 
 
 @pytest.mark.parametrize(
-    ("estimate", "expects", "verdict"),
+    ("estimate", "needs", "verdict"),
     [
-        (Estimate(2, 1), "gain", "reproduced"),
-        (Estimate(1, 2), "gain", "not reproduced (within noise)"),
-        (Estimate(-2, 1), "gain", "not reproduced"),
-        (Estimate(-2, 1), "no loss", "not reproduced"),
-        (Estimate(2, 1), "no gain", "not reproduced"),
-        (Estimate(1, 2), "no gain", "reproduced (within noise)"),
-        (Estimate(np.nan, np.nan), "gain", "not testable here"),
+        (Estimate(2, 1), {}, "reproduced"),
+        (Estimate(1, 2), {}, "not reproduced (within noise)"),
+        (Estimate(-2, 1), {}, "not reproduced"),
+        (Estimate(-0.5, 1), {"above": -2}, "reproduced"),
+        (Estimate(-4, 7), {"above": -2}, "not reproduced (within noise)"),
+        (Estimate(3, 1), {"below": 1}, "not reproduced"),
+        (Estimate(-1, 1), {"below": 1}, "reproduced"),
+        (Estimate(np.nan, np.nan), {}, "not testable here"),
     ],
 )
-def test_verdicts_follow_the_interval(estimate, expects, verdict):
-    assert claim("", "", estimate, expects)["verdict"] == verdict
+def test_verdicts_follow_the_interval(estimate, needs, verdict):
+    assert claim("", "", estimate, **needs)["verdict"] == verdict

@@ -121,6 +121,7 @@ def contrastive(
         attached = Attached(network, given.train.x, types=given.types, seed=seed)
         with seeded(seed):
             head = nn.Linear(network.architecture.d_token, 1).to(network.device)
+        nn.init.zeros_(head.weight)  # as for TabRet's head
         model = nn.ModuleList([network if frozen else network.requires_grad_(True), head])
 
         def logit(cells: Tensor) -> Tensor:

@@ -101,12 +101,17 @@ def score_classifier(
     prepare: Callable[..., Trial],
     space: Mapping | None = None,
     n_trials: int = 1,
+    start: Mapping | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """`prepare` does the work that all trials share. Optuna draws from `space`, and only the best trial is tested."""
-    start, validation = time.perf_counter(), split.given.validation
+    """`prepare` does the work that all trials share. Optuna draws from `space`, and only the best trial is tested.
+
+    The first trial takes the values in `start`, so that a short search does not depend on luck alone.
+    """
+    began, validation = time.perf_counter(), split.given.validation
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=split.seed))
+    study.enqueue_trial(dict(start or {}))
     best_score, best = -np.inf, None
     with warnings.catch_warnings(action="ignore"):
         fit = prepare(split.given, split.seed, **settings)
@@ -119,4 +124,4 @@ def score_classifier(
                 best_score, best = score, predict
         assert best is not None
         auc = split.test.auc(best(split.test.x))
-    return {"auc": auc, "validation_auc": best_score if validation else np.nan, "seconds": time.perf_counter() - start}
+    return {"auc": auc, "validation_auc": best_score if validation else np.nan, "seconds": time.perf_counter() - began}

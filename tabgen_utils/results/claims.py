@@ -60,14 +60,13 @@ def log_slope(runs: pd.DataFrame, size: str, metric: str) -> Estimate:
     return Estimate.of(slopes)
 
 
-def claim(text: str, paper: str, ours: Estimate | str, expects: str = "gain") -> dict[str, str]:
-    """A "gain" needs an interval above zero, "no gain" one that reaches zero or below, and "no loss" the reverse."""
+def claim(text: str, paper: str, ours: Estimate | str, above: float = 0, below: float | None = None) -> dict[str, str]:
+    """A claim is reproduced only if the whole interval lies `above` a threshold or, if that is given, `below` one."""
+    threshold, needs = (above, f"above {above:g}") if below is None else (below, f"below {below:g}")
     if isinstance(ours, str) or np.isnan(ours.margin):
-        verdict = "not testable here"
+        needs, verdict = "", "not testable here"
+    elif abs(ours.mean - threshold) <= ours.margin:
+        verdict = "not reproduced (within noise)"
     else:
-        low, high = ours.mean - ours.margin, ours.mean + ours.margin
-        holds = {"gain": low > 0, "no gain": low <= 0, "no loss": high >= 0}[expects]
-        verdict = "reproduced" if holds else "not reproduced"
-        if low <= 0 <= high:
-            verdict += " (within noise)"
-    return {"claim": text, "paper, quoted": paper, "ours": str(ours), "verdict": verdict}
+        verdict = "reproduced" if (ours.mean > threshold) == (below is None) else "not reproduced"
+    return {"claim": text, "paper, quoted": paper, "ours": str(ours), "needs": needs, "verdict": verdict}

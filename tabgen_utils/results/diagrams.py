@@ -14,7 +14,11 @@ from tabgen_utils.core.hardware import seeded
 from tabgen_utils.results.style import PALETTE
 from tabgen_utils.tabret.masking import shuffle_columns
 
-FILLS = {"data": (1, 1, 1), "trained": sns.light_palette(PALETTE[1])[2], "frozen": sns.light_palette(PALETTE[0])[2]}
+FILLS = {
+    "no weights": (1, 1, 1),
+    "trained": sns.light_palette(PALETTE[1])[2],
+    "frozen": sns.light_palette(PALETTE[0])[2],
+}
 HEIGHT = 0.6
 Box = tuple[float, float, float]  # centre and width
 
@@ -28,20 +32,15 @@ def canvas(width: float, height: float) -> tuple[Figure, Axes]:
 
 
 def add_legend(figure: Figure) -> Figure:
-    patches = [
-        Patch(facecolor=fill, edgecolor="0.3", hatch="//" * (role == "frozen"), hatchcolor="white", label=role)
-        for role, fill in FILLS.items()
-    ]
+    patches = [Patch(facecolor=fill, edgecolor="0.3", label=role) for role, fill in FILLS.items()]
     figure.legend(handles=patches, loc="outside lower center", ncols=3, frameon=False)
     return figure
 
 
-def box(axes: Axes, x: float, y: float, width: float, text: str, role: str = "data") -> Box:
+def box(axes: Axes, x: float, y: float, width: float, text: str, role: str = "no weights") -> Box:
     style: dict[str, Any] = {
         "facecolor": FILLS[role],
         "edgecolor": "0.3",
-        "hatch": "//" * (role == "frozen"),
-        "hatchcolor": "white",
     }
     axes.add_patch(
         FancyBboxPatch(

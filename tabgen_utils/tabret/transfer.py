@@ -131,6 +131,7 @@ class PaperHead:
         self.network = network.requires_grad_(False)
         with seeded(seed):
             self.target = network.add_columns([target])
+        network.groups[-1].get_parameter("projector").data.zero_()  # few labels are slow to undo a random start
 
     def loss(self, encoded: Tensor, y: Tensor) -> Tensor:
         return self.network.cell_losses(self.network.predict(encoded, self.target), y[:, None], self.target).mean()
