@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -89,7 +89,7 @@ def in_worker(call: Callable[[], object]) -> None:
     call()
 
 
-def in_parallel(calls: list[Callable[[], object]], label: str, n_jobs: int) -> None:
+def in_parallel(calls: Sequence[Callable[[], object]], label: str, n_jobs: int) -> None:
     """joblib shares the cores out among the workers' thread pools. A lone call keeps them all."""
     if calls:
         parallel = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator_unordered")

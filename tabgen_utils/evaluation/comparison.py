@@ -19,10 +19,9 @@ def draw_marginal(axes: Axes, real: pd.Series, synthetic: pd.Series) -> None:
     if is_quantity(real):
         numbers = [as_numbers(column.dropna()) for column in (real, synthetic)]
         bins = np.histogram_bin_edges(np.concatenate(numbers), 15).tolist()
-        for values, colour, label in zip(numbers, (REAL, SYNTHETIC), ("real", "synthetic"), strict=True):
-            axes.hist(
-                values, bins, weights=np.ones(len(values)) / max(len(values), 1), color=colour, alpha=0.55, label=label
-            )
+        weights = [np.ones(len(values)) / max(len(values), 1) for values in numbers]
+        axes.hist(numbers[0], bins, weights=weights[0], color=REAL, alpha=0.7, label="real")
+        axes.hist(numbers[1], bins, weights=weights[1], color=SYNTHETIC, histtype="step", lw=1.6, label="synthetic")
         if is_time(real.dropna()):
             axes.set_xticks(
                 [numbers[0].min(), numbers[0].max()],

@@ -96,7 +96,7 @@ def quality_report(
         (
             "Detection",
             f"{scores['detect']:.2f}",
-            "0.50",
+            "",
             "How well a classifier tells synthetic from real rows (AUC). At 0.5 it cannot; at 1 it always can.",
         ),
         (
