@@ -209,6 +209,14 @@ def test_identifiers_are_never_replayed_or_kept(method, patients, tmp_path):
         )
 
 
+@pytest.mark.parametrize("name", ["name", "PatientName", "last_name", "customer id", "Surname", "patient"])
+def test_a_few_peoples_names_are_not_replayed_however_often_they_repeat(patients, name):
+    table = patients.assign(**{name: [f"Zebulon {i % 8}" for i in range(200)], "country_name": list("abcd") * 50})
+    with pytest.warns(UserWarning, match=name):
+        rows = generate(table, 20)
+    assert not rows[name].str.contains("Zebulon").any() and set(rows["country_name"]) <= set("abcd")
+
+
 def test_types_override_a_guess():
     table = pd.DataFrame({"zip": np.repeat([10001, 20002, 30003, 90210], [20, 20, 1, 1]), "x": np.linspace(0, 1, 42)})
     assert set(generate(table, types={"zip": "category"})["zip"]) == set(table["zip"])

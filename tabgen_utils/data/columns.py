@@ -16,6 +16,8 @@ IDENTIFYING = {"id", "uuid", "guid", "ssn", "mrn", "nhs", "iban", "passport", "p
 SERIAL = {"no", "nr", "number", "record", "key", "code", "index", "serial", "account", "card", "row", "rownames"}
 PERSONAL_TEXT = {"name", "surname", "firstname", "lastname", "fullname", "username", "address", "street", "mail"}
 PERSONAL_TEXT |= {"note", "notes", "comment", "comments", "remark", "remarks", "patient", "customer", "employee"}
+PERSONAL = {"surname", "firstname", "lastname", "fullname", "username", "ssn", "mrn", "iban", "uuid", "guid"}
+PEOPLE = {"patient", "customer", "employee", "person", "client", "user", "member", "participant", "doctor", "student"}
 ATTRIBUTE = {"type", "status", "group", "class", "category", "segment", "sex", "gender", "race", "level", "source"}
 MEASURED = {"year", "yr", "age", "day", "week", "month", "quarter", "time", "hour", "date", "of"}
 CONTACT = re.compile(r"[^@\s]+@[^@\s]+\.\w+|^\d{3}-\d{2}-\d{4}$|^\+\d[\d ().-]{8,}$|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$")
@@ -86,6 +88,22 @@ def guess_kind(name: Hashable, column: pd.Series) -> str:
     if is_numeric(values) and numbers_identify(numbers, n_distinct, words_of(name)):
         return "identifier"
     return "number" if n_distinct > 2 else "category"
+
+
+def names_a_person(name: Hashable) -> bool:
+    words = words_of(name)
+    qualifiers = {"first", "last", "full", "given", "family", "middle", "subject"}
+    labelled = words & {"id", "name"} and words <= PEOPLE | qualifiers | {"id", "name"}
+    return bool(labelled or words & PERSONAL or words in ({"patient"}, {"customer"}))
+
+
+def with_personal_columns(table: pd.DataFrame, types: Mapping[Hashable, str] | None) -> dict[Hashable, str]:
+    """Add to a user's `types` the columns whose names say that they identify people, however often values repeat.
+
+    Twelve patients with ten visits each look like a category, but their names must not be given out.
+    """
+    personal = [name for name in table.columns if names_a_person(name) and table[name].nunique() > 2]
+    return dict.fromkeys(personal, "identifier") | dict(types or {})
 
 
 def column_kinds(table: pd.DataFrame, types: Mapping[Hashable, str] | None = None) -> dict[Hashable, str]:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from tabgen_utils.core.folders import atomic
 from tabgen_utils.core.nearness import share_close
 from tabgen_utils.data.checks import check_columns, check_table, listing
-from tabgen_utils.data.columns import column_kinds
+from tabgen_utils.data.columns import column_kinds, with_personal_columns
 from tabgen_utils.evaluation import comparison, metrics
 from tabgen_utils.results.style import STYLE
 
@@ -74,7 +74,7 @@ def quality_report(
     """
     for other in (table, rows) if holdout is None else (table, rows, holdout):
         check_columns(check_table(other, min_rows=5), list(table.columns))
-    kinds = column_kinds(table, types)
+    kinds = column_kinds(table, with_personal_columns(table, types))
     names = [name for name, kind in kinds.items() if kind != "identifier"]
     if not names:
         raise ValueError("Every column is an identifier or free text, so there is nothing to compare.")

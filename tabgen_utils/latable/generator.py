@@ -15,6 +15,7 @@ from tabgen_utils.core import storage
 from tabgen_utils.core.hardware import pick_device
 from tabgen_utils.core.text import embed
 from tabgen_utils.data.checks import check_columns, check_table, listing
+from tabgen_utils.data.columns import with_personal_columns
 from tabgen_utils.latable import pretraining
 from tabgen_utils.latable.coding import Coding, fill_gaps
 from tabgen_utils.latable.columns import CLASSES, Identifier
@@ -67,7 +68,7 @@ class LaTable:
 
     def fit(self, table: pd.DataFrame, description: str = "", types: Mapping[Hashable, str] | None = None) -> Self:
         """Learn a table. `types` maps columns to "number", "category" or "identifier" where the guess is wrong."""
-        coding = Coding.fit(check_table(table, MIN_ROWS), types)
+        coding = Coding.fit(check_table(table, MIN_ROWS), with_personal_columns(table, types))
         weights = storage.load(self.checkpoint or pretraining.SHIPPED[self.method or "in_context"], pretraining.KIND)
         if self.method not in (None, weights.record["method"]):
             raise ValueError(f"{self.checkpoint} holds weights for {weights.record['method']!r}, not {self.method!r}.")
