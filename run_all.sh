@@ -11,7 +11,7 @@ fi
 cd "$(dirname "$0")"
 
 set_up() {
-  if [ "${CONDA_DEFAULT_ENV:-}" = tabgen ]; then return; fi
+  if [ "$(basename "${CONDA_DEFAULT_ENV:-none}")" = tabgen ]; then return; fi
   export PATH="$PWD/.venv/bin:$PATH"
   if cmp -s pyproject.toml .venv/installed.toml; then return; fi
   echo "Setting up .venv, which takes a few minutes the first time."
