@@ -127,13 +127,13 @@ def test_training_across_tables_learns_a_planted_dependence(tmp_path):
     together = pd.DataFrame({"x": x, "y": x + rng.normal(0, 0.2, 300), "sign": np.where(x > 0, "plus", "minus")})
     opposed = pd.DataFrame({"u": x, "v": -x + rng.normal(0, 0.2, 300)})
     corpus, paths = [CorpusTable("a", "together", together), CorpusTable("b", "opposed", opposed)], {}
-    for n_steps in (0, 400):
+    for n_steps in (0, 1000):
         paths[n_steps] = tmp_path / f"{n_steps}.safetensors"
         pretrain_latable(corpus, Pretraining(TINY, Schedule(n_steps, 8e-3), 2, 64, 3), "test").save(paths[n_steps])
-    assert held_out_loss(paths[400], corpus, 4) < 0.85 * held_out_loss(paths[0], corpus, 4)
+    assert held_out_loss(paths[1000], corpus, 4) < 0.85 * held_out_loss(paths[0], corpus, 4)
 
     def generate(description, **columns):
-        return LaTable.from_metadata(description, columns, checkpoint=paths[400]).sample(400, seed=0)
+        return LaTable.from_metadata(description, columns, checkpoint=paths[1000]).sample(400, seed=0)
 
     rows = generate("together", x=(0.0, 1.0), y=(0.0, 1.0), sign=["plus", "minus"])
     assert rows["x"].corr(rows["y"]) > 0.7

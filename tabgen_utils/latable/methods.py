@@ -29,7 +29,9 @@ class FineTuning:
 class InContext:
     """Ours. Its state is the user's rows."""
 
-    sampler = Sampler(n_steps=5, sigma_max=3.0, sigma_min=0.2)
+    sampler = Sampler(n_steps=4, sigma_max=2.0, sigma_min=0.22)
+    # The Gaussian start knows nothing of given cells, so with them it has to begin where noise hides more.
+    completing_sampler = Sampler(n_steps=6, sigma_max=8.0, sigma_min=0.22)
     matches_marginals = True
 
     def __init__(
@@ -53,7 +55,7 @@ class InContext:
         generated, real = trial_distances(self, self.cells, self.sampler, n_rows=128)
         # The ninth power lets the nearest tenth of the rows decide.
         ours, theirs = ((share_further(d, real) ** 9).mean() + 0.003 for d in (generated, real))
-        return float(np.exp(np.clip(0.06 - 0.4 * np.log(ours / theirs), -0.4, 0.45)))
+        return float(np.exp(np.clip(-0.4 * np.log(ours / theirs), -0.4, 0.45)))
 
     def start(self, shape: tuple[int, int], sigma: float, generator: torch.Generator) -> tuple[Denoiser, Tensor]:
         support = self.support.shuffled(generator)
@@ -63,7 +65,7 @@ class InContext:
 class FineTuned:
     """The paper's. Its state is the weights, the table's text vectors and each field's sorted values: no rows."""
 
-    sampler = Sampler()
+    sampler = completing_sampler = Sampler()
     matches_marginals = False
 
     def __init__(self, network: Network, n_levels: Tensor, cells: Tensor, vectors: Tensor, places: Tensor) -> None:

@@ -37,7 +37,7 @@ def blocks_of(known: np.ndarray, n_alone: int) -> Iterator[np.ndarray]:
 class RowSource:
     def __init__(self, method: InContext | FineTuned, coding: Coding, sampler: Sampler | None) -> None:
         self.method, self.coding, self.sampler = method, coding, sampler or method.sampler
-        self.device = method.cells.device
+        self.completing_sampler, self.device = sampler or method.completing_sampler, method.cells.device
         self.is_category = torch.as_tensor(coding.n_levels > 0, device=self.device)
         shares = [torch.tensor(field.shares, dtype=torch.float32) for field in coding.fields]
         self.shares = torch.nn.utils.rnn.pad_sequence(shares, batch_first=True).to(self.device)
@@ -46,8 +46,9 @@ class RowSource:
         return torch.Generator(self.device).manual_seed(int(rng.integers(2**63)))
 
     def run(self, known: Tensor, generator: torch.Generator, adjust: Callable[[Tensor], Tensor] | None) -> np.ndarray:
-        denoiser, state = self.method.start((known.shape[0], known.shape[1]), self.sampler.sigma_max, generator)
-        return self.sampler(denoiser, state, known, generator, adjust).flatten(0, 1).double().cpu().numpy()
+        sampler = self.sampler if known.isnan().all() else self.completing_sampler
+        denoiser, state = self.method.start((known.shape[0], known.shape[1]), sampler.sigma_max, generator)
+        return sampler(denoiser, state, known, generator, adjust).flatten(0, 1).double().cpu().numpy()
 
     def free_block(self, n_rows: int, generator: torch.Generator) -> np.ndarray:
         known = torch.full((1, n_rows, len(self.shares)), torch.nan, device=self.device)
