@@ -33,7 +33,7 @@ def canvas(width: float, height: float) -> tuple[Figure, Axes]:
 
 def add_legend(figure: Figure) -> Figure:
     patches = [Patch(facecolor=fill, edgecolor="0.3", label=role) for role, fill in FILLS.items()]
-    figure.legend(handles=patches, loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(handles=patches, loc="outside lower right", ncols=3, frameon=False)
     return figure
 
 
