@@ -37,6 +37,11 @@ def is_numeric(column: pd.Series) -> bool:
     return not isinstance(column.dtype, pd.CategoricalDtype) and dtypes.infer_dtype(column) in kinds
 
 
+def is_measured(column: pd.Series) -> bool:
+    """Say whether `as_numbers` can read a column: it holds numbers, dates or durations."""
+    return is_numeric(column) or is_time(column)
+
+
 def as_numbers(column: pd.Series) -> np.ndarray:
     """Return floats with NaN for gaps. Dates count seconds since 1970 on their own clock, durations seconds."""
     if is_time(column):
@@ -81,7 +86,7 @@ def texts_identify(values: pd.Series, words: set[str]) -> bool:
 def guess_kind(name: Hashable, column: pd.Series) -> str:
     """An identifier is a column whose values name or describe single people or records."""
     values = observed(column)
-    if not (is_numeric(values) or is_time(values)):
+    if not is_measured(values):
         return "identifier" if texts_identify(values, words_of(name)) else "category"
     numbers = as_numbers(values)
     n_distinct = len(np.unique(numbers))
@@ -114,7 +119,7 @@ def column_kinds(table: pd.DataFrame, types: Mapping[Hashable, str] | None = Non
             raise ValueError(f"types names {name!r}, which is not a column. The columns are {list(table.columns)}.")
         if kind not in KINDS:
             raise ValueError(f"types gives {name!r} the unknown type {kind!r}. Choose from {KINDS}.")
-        if kind == "number" and not (is_numeric(table[name].dropna()) or is_time(table[name].dropna())):
+        if kind == "number" and not is_measured(observed(table[name])):
             raise ValueError(f"Column {name!r} does not hold numbers. Convert it with pd.to_numeric first.")
     return {name: types.get(name) or guess_kind(name, column) for name, column in table.items()}
 

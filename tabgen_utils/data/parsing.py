@@ -9,6 +9,7 @@ import pandas as pd
 ALWAYS_GAPS = {"", "n/a", "#n/a", "null", "<na>", "nat", "#div/0!", "#value!", "\\n"}
 # Among words these may be words: no dose, Namibia, a first name.
 GAPS_AMONG_NUMBERS = {"na", "n.a.", "nan", "none", "nil", "missing", "-", "--", "\u2013", "\u2014", "?", "."}
+FORMULA_GUARD = r"^'(?=[=+\-@])"  # the apostrophe that write_table adds
 UNITS = r"^[$€£¥]\s?|(?<=^-)[$€£¥]|\s?[$€£¥%]$"
 SPACED_THOUSANDS = r"(?<=\d)[ '\u00a0\u202f\u2019](?=\d{3}(?!\d))"
 CLOCK = r"(?:[ T,]+\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s?(?:[AaPp][Mm]|Z|[+-]\d\d:?\d\d)?)?"
@@ -117,7 +118,7 @@ class TextColumn:
             warnings.warn(f"{message} To keep it, pass text=[{self.name!r}].", stacklevel=4)
         if len(self.values) and not self.doubtful.all() and all_match(self.values, r"\d+"):
             gaps = self.doubtful  # codes with leading zeros
-        return self.words[~gaps].str.replace(r"^'(?=[=+\-@])", "", regex=True)  # as write_table guards them
+        return self.words[~gaps].str.replace(FORMULA_GUARD, "", regex=True)
 
     def expand(self, distinct: pd.Series) -> pd.Series:
         if not np.isin(np.arange(self.codes.max() + 1), distinct.index).all():

@@ -13,7 +13,7 @@ import clevercsv
 import pandas as pd
 
 from tabgen_utils.data.checks import listing
-from tabgen_utils.data.parsing import parse_columns
+from tabgen_utils.data.parsing import FORMULA_GUARD, parse_columns
 
 Rows = list[list[str]]
 # A few accents cannot tell Windows-1252 from its Central European kin, so those need `encoding=`.
@@ -74,7 +74,7 @@ def frame_rows(rows: Rows, names: Sequence[str] | None) -> pd.DataFrame:
         left, right = min(row[0] for row in filled), max(row[-1] for row in filled)
         start = next(i for i, row in enumerate(filled) if row[-1] == right or len(row) > (right - left + 1) / 2)
         names, numbered = [name.strip() for name in numbered[start][1]], numbered[start + 1 :]
-        names = [re.sub(r"^'(?=[=+\-@])", "", name) for name in names]
+        names = [re.sub(FORMULA_GUARD, "", name) for name in names]
     if len(numbered) > 1 and is_total(numbered[-1][1], numbered[-2][1]):
         raise ValueError(f"row {numbered[-1][0]} looks like a total, not a record. Delete it.")
     if not numbered:

@@ -10,7 +10,7 @@ from sklearn.metrics import accuracy_score, f1_score, r2_score, roc_auc_score
 from sklearn.model_selection import train_test_split
 
 from tabgen_utils.core.nearness import nearest_distances, share_close
-from tabgen_utils.data.columns import as_numbers, is_numeric, is_time
+from tabgen_utils.data.columns import as_numbers, is_measured
 
 CATBOOST: dict[str, Any] = {"border_count": 32, "verbose": 0, "thread_count": 1, "allow_writing_files": False}
 MAX_ONE_HOT = 100
@@ -18,7 +18,7 @@ MAX_ONE_HOT = 100
 
 def is_quantity(column: pd.Series) -> bool:
     observed = column.dropna()
-    return (is_numeric(observed) or is_time(observed)) and observed.nunique() > 2
+    return is_measured(observed) and observed.nunique() > 2
 
 
 def coded(frames: Sequence[pd.DataFrame]) -> tuple[list[np.ndarray], np.ndarray]:

@@ -97,14 +97,15 @@ class LaTable:
     def from_metadata(cls, description: str, columns: Mapping[str, tuple[float, float] | list], **options: Any) -> Self:
         """Zero-shot generation, from no rows at all: each column is a (low, high) tuple or a list of categories."""
         n_rows = max(101, *(len(values) for values in columns.values()))
-        table, types = pd.DataFrame(), {}
+        table = pd.DataFrame()
+        types: dict[Hashable, str] = {}
         for name, values in columns.items():
             types[name] = "number" if isinstance(values, tuple) else "category"
             if isinstance(values, tuple):
                 table[name] = np.linspace(values[0], values[1], n_rows).astype(np.result_type(*values))
             else:
                 table[name] = [values[i % len(values)] for i in range(n_rows)]
-        return cls("fine_tune", fine_tuning=FineTuning(n_steps=0), **options).fit(table, description, {**types})  # type: ignore[dict-item]
+        return cls("fine_tune", fine_tuning=FineTuning(n_steps=0), **options).fit(table, description, types)
 
     def assemble(self, coding: Coding, header: pd.Index, weights: storage.Saved, state: Mapping[str, Tensor]) -> None:
         device = pick_device(self.device)

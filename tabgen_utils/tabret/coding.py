@@ -11,8 +11,7 @@ from torch import Tensor
 from tabgen_utils.data.columns import (
     as_numbers,
     column_kinds,
-    is_numeric,
-    is_time,
+    is_measured,
     knots_of,
     normal_scores,
     positions_in,
@@ -41,7 +40,7 @@ class Column:
             codes = positions_in(self.levels, values)
             return np.where(codes < 0, np.nan, codes)
         observed = values.dropna()
-        if len(observed) and not (is_numeric(observed) or is_time(observed)):
+        if len(observed) and not is_measured(observed):
             raise ValueError(f"Column {values.name!r} must hold numbers, but it holds {observed.iloc[0]!r}.")
         return normal_scores(as_numbers(values), np.array(self.knots))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tabgen_utils.data.checks import listing
-from tabgen_utils.data.columns import as_numbers, is_numeric, is_time
+from tabgen_utils.data.columns import as_numbers, is_measured, is_numeric
 from tabgen_utils.tabret.coding import Column
 
 MAX_UNSEEN = 0.15  # share of cells
@@ -53,7 +53,7 @@ def codes_misfit(values: pd.Series, column: Column, strict: bool) -> bool:
 
 
 def scale_misfit(values: pd.Series, column: Column, strict: bool) -> bool:
-    if not (is_numeric(values) or is_time(values)):
+    if not is_measured(values):
         return True
     median, (low, centre, high) = np.median(as_numbers(values)), np.quantile(column.knots, [0.01, 0.5, 0.99])
     if strict and len(values) >= 10:
