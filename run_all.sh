@@ -82,4 +82,5 @@ if [ $# -gt 0 ]; then
   done
 fi
 set_up
+if [ "$profile" = paper ]; then python -m tabgen_utils.preflight "${notebooks[@]}"; fi
 run_profile

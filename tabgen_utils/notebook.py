@@ -15,6 +15,9 @@ from IPython import get_ipython
 
 from tabgen_utils.core.cache import cached_runs
 from tabgen_utils.core.folders import ROOT, atomic, cache_folder, folder_from
+from tabgen_utils.core.hardware import gpu_memories
+from tabgen_utils.core.pretraining import cached_pretrainings
+from tabgen_utils.data.tasks import corpus_name
 from tabgen_utils.results.style import use_style
 
 PROFILES = ("smoke", "quick", "full", "paper", "weights")
@@ -46,6 +49,9 @@ class Run:
         if self.profile not in PROFILES:
             raise ValueError(f"Unknown profile {self.profile!r}. Choose from {', '.join(PROFILES)}.")
         self.folder = folder_from("TABGEN_FIGURES", ROOT / "figures") / self.profile
+        self.corpus = corpus_name(self.profile)
+        every_gpu = "--standalone --nproc-per-node=gpu" * (self.profile == "paper" and len(gpu_memories()) > 1)
+        self.torchrun = os.environ.get("TABGEN_TORCHRUN", every_gpu)
         use_style()
 
     def sizes(self, **choices: tuple) -> SimpleNamespace:
@@ -54,6 +60,10 @@ class Run:
         if any(place >= len(values) for values in choices.values()):
             raise ValueError(f"This notebook is not part of the {self.profile} profile.")
         return SimpleNamespace(**{name: values[place] for name, values in choices.items()})
+
+    def pretrain(self, function: Callable, units: Mapping[Any, Mapping]) -> dict[Any, Path]:
+        """Return the file of each named unit's weights, training those that the cache lacks."""
+        return cached_pretrainings(function, units, 1 if self.profile == "paper" else self.n_jobs, self.torchrun)
 
     def measure(
         self, score: Callable, methods: Mapping[Any, Mapping], splits: Sequence, by: Sequence[str] = ("method",)

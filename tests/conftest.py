@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tabgen_utils.core.shelf import Shelf, write_shelf
+from tabgen_utils.data.corpus import CorpusTable
+
 os.environ["TABGEN_OFFLINE"] = "1"
 
 
@@ -11,6 +14,18 @@ os.environ["TABGEN_OFFLINE"] = "1"
 def empty_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TABGEN_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def shelve(tmp_path, empty_cache):
+    """Make a corpus of tables, given under their descriptions."""
+
+    def make(tables):
+        (folder := tmp_path / "corpus").mkdir()
+        write_shelf(folder, (CorpusTable(text, text, rows).entry() for text, rows in tables.items()))
+        return Shelf.open(folder)
+
+    return make
 
 
 @pytest.fixture(scope="session")

@@ -1,22 +1,18 @@
-"""Downloads, the papers' loaders and the corpus. The only server is the one that these tests start."""
+"""Downloads and the papers' loaders. The only server is the one that these tests start."""
 
 import functools
 import hashlib
 import http.server
 import io
-import json
 import threading
 import time
 import zipfile
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyreadstat
 import pytest
 
 from tabgen_utils.data import brfss, sources
-from tabgen_utils.data.corpus import Curation, curate, tablib_tables
 from tabgen_utils.data.sources import MissingData, Source, fetch
 from tabgen_utils.data.splits import pretraining_split
 from tabgen_utils.data.surveys import downstream_tasks, pretraining_survey
@@ -157,49 +153,3 @@ def test_a_rows_part_does_not_depend_on_which_other_rows_are_kept():
     whole, half = pretraining_split(table), pretraining_split(table[::2])
     assert sum(map(len, whole.values())) == len(table) and len(whole["test"]) == pytest.approx(4000, rel=0.05)
     assert all(half[part].index.isin(whole[part].index).all() for part in whole)
-
-
-def test_curation_counts_what_each_step_drops():
-    def numbers(seed, n_rows=300):
-        return pd.DataFrame(
-            np.random.default_rng(seed).normal(size=(n_rows, 5)), columns=[f"x{seed}{c}" for c in "abcde"]
-        )
-
-    test, good = numbers(0), numbers(1, 1500)
-    candidates = {
-        "good": good.assign(same=1, row=range(1500), sparse=good["x1a"].head(100)),
-        "renamed copy": good.set_axis(list("vwxyz"), axis=1)[::-1],
-        "renamed test table": test.set_axis(list("vwxyz"), axis=1),
-        "filtered test table": test[:150],
-        "short": numbers(2, 20),
-        "narrow": numbers(3).iloc[:, :2],
-    }
-    corpus, dropped = curate([(name, "Title", table) for name, table in candidates.items()], [test], Curation())
-    assert [(table.name, table.rows.shape) for table in corpus] == [("good", (1000, 5))]
-    assert dropped["tables"].to_dict() == {
-        "duplicate": 1,
-        "overlaps a test table": 2,
-        "too few rows": 1,
-        "too few usable columns": 1,
-    }
-    assert dropped["columns"].to_dict() == {
-        "constant": 1,
-        "identifier or free text": 1,
-        "mostly missing": 1,
-        "over the cap": 0,
-    }
-    assert dropped["rows", "over the cap"] == 500
-
-
-def test_tablib_shards_are_read(tmp_path, patients):
-    table, sink = pa.Table.from_pandas(patients), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as stream:
-        stream.write_table(table)
-    entry = {
-        "key": "k",
-        "arrow_bytes": sink.getvalue().to_pybytes(),
-        "context_metadata": json.dumps({"html_title": "Clinic"}),
-    }
-    pd.DataFrame([entry]).to_parquet(tmp_path / "shard.parquet")
-    ((key, description, rows),) = tablib_tables([tmp_path / "shard.parquet"])
-    assert (key, description) == ("k", "Clinic") and rows.equals(patients)

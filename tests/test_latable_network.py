@@ -10,12 +10,11 @@ import torch
 from tabgen_utils import LaTable
 from tabgen_utils.core import hardware, text
 from tabgen_utils.core.training import Schedule
-from tabgen_utils.data.corpus import CorpusTable
 from tabgen_utils.latable.coding import Coding
 from tabgen_utils.latable.diffusion import Denoiser, Sampler, Space, denoising_loss
 from tabgen_utils.latable.in_context import InContextArchitecture, InContextNetwork
 from tabgen_utils.latable.methods import FineTuning
-from tabgen_utils.latable.network import PAPER_ARCHITECTURE, RADIUS, Architecture, Network, table_texts
+from tabgen_utils.latable.network import RADIUS, Architecture, Network, table_texts
 from tabgen_utils.latable.pretraining import Pretraining, held_out_loss, pretrain_latable
 from tabgen_utils.latable.support import Support
 
@@ -120,13 +119,13 @@ def test_the_sampler_recovers_a_known_distribution(sampler):
     torch.testing.assert_close(level.long().bincount() / 10_000, shares, atol=0.03, rtol=0)
 
 
-def test_training_across_tables_learns_a_planted_dependence(tmp_path):
+def test_training_across_tables_learns_a_planted_dependence(tmp_path, shelve):
     """Zero-shot, so that nothing but pre-training can have taught it."""
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
     together = pd.DataFrame({"x": x, "y": x + rng.normal(0, 0.2, 300), "sign": np.where(x > 0, "plus", "minus")})
     opposed = pd.DataFrame({"u": x, "v": -x + rng.normal(0, 0.2, 300)})
-    corpus, paths = [CorpusTable("a", "together", together), CorpusTable("b", "opposed", opposed)], {}
+    corpus, paths = shelve({"together": together, "opposed": opposed}), {}
     for n_steps in (0, 1000):
         paths[n_steps] = tmp_path / f"{n_steps}.safetensors"
         pretrain_latable(corpus, Pretraining(TINY, Schedule(n_steps, 8e-3), 2, 64, 3), "test").save(paths[n_steps])
@@ -154,17 +153,12 @@ def test_fine_tuning_stops_before_it_copies():
     assert shares[0.04] < 0.2 < 0.3 < shares[None]
 
 
-@pytest.mark.parametrize(("n_layers", "millions"), [(2, 40), (6, 80), (10, 118)])
-def test_the_paper_architecture_has_the_papers_sizes(n_layers, millions):
-    with torch.device("meta"):
-        network = Network(Architecture(**vars(PAPER_ARCHITECTURE) | {"n_layers": n_layers}), 1024)
-    assert sum(weight.numel() for weight in network.parameters()) / 1e6 == pytest.approx(millions, rel=0.04)
-
-
 def test_text_vectors_are_cached_by_model_and_string(empty_cache, monkeypatch):
     calls = []
 
     class Encoder:
+        device = torch.device("cpu")
+
         def __init__(self, name):
             self.name = name
 

@@ -133,3 +133,10 @@ def test_text_stays_text_in_spreadsheets(tmp_path):
 def test_one_gate_checks_tables_for_both_models(fit, table, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fit(table)
+
+
+@pytest.mark.parametrize("text", ["2020-01-02\n9999-12-31\n1600-03-04", "02/01/2020\n31/12/9999\n04/03/1600"])
+def test_dates_far_from_today_are_read(tmp_path, text):
+    (tmp_path / "t.csv").write_text(f"until\n{text}\n")
+    dates = read_table(tmp_path / "t.csv")["until"]
+    assert [(date.year, date.month, date.day) for date in dates] == [(2020, 1, 2), (9999, 12, 31), (1600, 3, 4)]

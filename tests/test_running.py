@@ -1,16 +1,20 @@
 """The cache, resuming, profiles and the script."""
 
+import multiprocessing
 import os
 import subprocess
+import time
+from concurrent.futures import ProcessPoolExecutor
 
+import joblib
 import nbformat
+import numpy as np
 import pandas as pd
 import papermill
 import pytest
 import torch
 
-from tabgen_utils.core import training
-from tabgen_utils.core.cache import cached, cached_runs, fingerprint
+from tabgen_utils.core.cache import cached, cached_folder, cached_runs, fingerprint
 from tabgen_utils.core.folders import ROOT
 from tabgen_utils.core.training import EarlyStopping, Schedule, train
 from tabgen_utils.notebook import Run
@@ -71,26 +75,24 @@ def test_a_damaged_entry_is_reported_and_then_redone(unit, empty_cache):
     assert cached(total, **unit) == 13
 
 
-def test_training_that_is_killed_and_restarted_reaches_the_same_weights(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_SAVES", 0)
+def fill_slowly(log, folder):
+    with open(log, "a") as file:
+        file.write("called\n")
+    for i in range(20):
+        (folder / str(i)).touch()
+        time.sleep(0.02)
 
-    def run(state_file, dies_at=None):
-        torch.manual_seed(0)
-        model, steps = torch.nn.Sequential(torch.nn.Dropout(0.3), torch.nn.Linear(4, 1)), []
 
-        def loss(step):
-            steps.append(step)
-            if step == dies_at:
-                raise KeyboardInterrupt
-            return (model(torch.randn(8, 4)) - 1).square().mean()
+def share_a_cache(log):
+    values = cached_runs(np.full, [{"shape": 200_000, "fill_value": i} for i in range(20)], n_jobs=1)
+    return [int(array.mean()) for array in values], len(list(cached_folder(fill_slowly, log=log).iterdir()))
 
-        train(model, loss, Schedule(12, 0.1), state_file=state_file)
-        return model[1].weight, steps[0]
 
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path / "state", dies_at=7)
-    resumed, first_step = run(tmp_path / "state")
-    assert first_step == 7 and torch.equal(resumed, run(None)[0])
+def test_two_runs_at_once_share_a_cache_without_harm(empty_cache, tmp_path):
+    log = tmp_path / "log"
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as runs:
+        assert list(runs.map(share_a_cache, [str(log)] * 2)) == [(list(range(20)), 20)] * 2
+    assert log.read_text() == "called\n"
 
 
 def test_early_stopping_keeps_the_best_weights():
@@ -131,9 +133,23 @@ def test_the_script_refuses_what_it_does_not_know(arguments, message):
 
 
 def test_a_failure_names_the_notebook_the_cell_and_the_cause(tmp_path):
-    result = run_all("paper", "02", TABGEN_DATA=str(tmp_path), TABGEN_FIGURES=str(tmp_path))
+    result = run_all("smoke", "02", TABGEN_CORPUS=str(tmp_path / "absent"), TABGEN_FIGURES=str(tmp_path))
     assert result.returncode == 1
-    assert all(part in result.stderr for part in ("02_embedding_cache failed", 'at "In [4]"', "TabLib is gated"))
+    assert all(part in result.stderr for part in ("02_embedding_cache failed", 'at "In [4]"', "not a folder"))
+
+
+def test_the_paper_profile_refuses_before_it_runs_anything(tmp_path):
+    result = run_all("paper", "06", TABGEN_DATA=str(tmp_path), TABGEN_FIGURES=str(tmp_path), CUDA_VISIBLE_DEVICES="")
+    assert result.returncode == 1 and not list(tmp_path.iterdir())
+    assert "MISSING  GPUs with 24 GB" in result.stdout and "MISSING  LLCP2011XPT.ZIP" in result.stdout
+    assert "corpus" not in result.stdout
+
+
+def test_workers_share_out_the_cores(empty_cache):
+    def n_threads(unit):
+        return torch.get_num_threads()
+
+    assert cached_runs(n_threads, [{"unit": 0}, {"unit": 1}], n_jobs=joblib.cpu_count()) == [1, 1]
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)

@@ -8,30 +8,58 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from tabgen_utils.baselines.controls import within_range
 from tabgen_utils.core.hardware import has_bf16, pick_device, seeded
 from tabgen_utils.evaluation.generation import BaselineFailed, Examples
 
+TEMPERATURE = 0.7  # the package's default
 
+
+class Sentences:
+    """A batch of sentences that grow token by token. The model reads each token once."""
+
+    def __init__(self, model: Any, n_rows: int) -> None:
+        self.model, self.tokenizer, self.past = model.model, model.tokenizer, None
+        self.kept = torch.zeros(n_rows, 0, dtype=torch.long, device=self.model.device)
+
+    def read(self, tokens: Tensor, kept: Tensor) -> None:
+        self.kept = torch.cat([self.kept, kept.long()], 1)
+        positions = (self.kept.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        out = self.model.transformer(
+            tokens, past_key_values=self.past, attention_mask=self.kept, position_ids=positions, use_cache=True
+        )
+        self.past, self.last = out.past_key_values, out.last_hidden_state[:, -1]
+
+    def append(self, texts: list[str]) -> None:
+        batch = self.tokenizer(texts, return_tensors="pt", padding=True, padding_side="left").to(self.model.device)
+        self.read(batch.input_ids, batch.attention_mask)
+
+    def write_values(self, n_tokens: int) -> list[str]:
+        """Let the model go on, in each sentence up to its first comma."""
+        values, writing = [""] * len(self.kept), [True] * len(self.kept)
+        for _ in range(n_tokens):
+            tokens = (self.model.lm_head(self.last).float() / TEMPERATURE).softmax(1).multinomial(1)
+            for i, piece in enumerate(self.tokenizer.batch_decode(tokens)):
+                writing[i] &= "," not in piece
+                values[i] += piece * writing[i]
+            self.read(tokens, tokens.new_tensor(writing)[:, None])
+        return [value.strip() for value in values]
+
+
+@torch.no_grad()
 def prompted_rows(model: Any, texts: pd.DataFrame, target: str, n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
     """Name the columns one by one, in random order, and let the model write only the values.
 
     A briefly trained model repeats and omits columns, so that the package's own sampler rejects almost every row.
     This is what its `guided_sampling` does, for a whole batch at once.
     """
-    tokenizer, rows = model.tokenizer, {target: rng.choice(texts[target].to_numpy(), n_rows).tolist()}
-    sentences = [f"{target} is {value}" for value in rows[target]]
+    sentences, rows = Sentences(model, n_rows), {target: rng.choice(texts[target].to_numpy(), n_rows).tolist()}
+    sentences.append([f"{target} is {value}" for value in rows[target]])
     for name in rng.permutation(texts.columns.drop(target)).tolist():
-        prompts = tokenizer(
-            [f"{s}, {name} is" for s in sentences], return_tensors="pt", padding=True, padding_side="left"
-        )
-        longest = max(len(tokenizer(f" {value}").input_ids) for value in texts[name].unique())
-        options = {"do_sample": True, "temperature": 0.7, "pad_token_id": tokenizer.pad_token_id}
-        tokens = model.model.generate(**prompts.to(model.model.device), max_new_tokens=longest, **options)
-        written = tokenizer.batch_decode(tokens[:, prompts.input_ids.shape[1] :], skip_special_tokens=True)
-        rows[name] = [text.partition(",")[0].strip() for text in written]
-        sentences = [f"{s}, {name} is {value}" for s, value in zip(sentences, rows[name], strict=True)]
+        sentences.append([f", {name} is"] * n_rows)
+        rows[name] = sentences.write_values(max(len(model.tokenizer(f" {v}").input_ids) for v in texts[name].unique()))
     return pd.DataFrame(rows)
 
 
@@ -45,6 +73,8 @@ def great(train: Examples, n_rows: int, seed: int, max_steps: int = -1) -> pd.Da
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(quiet), seeded(seed):
         options = {"save_strategy": "no", "use_cpu": device.type == "cpu", "bf16": bf16, "seed": seed}
         model = GReaT("distilbert/distilgpt2", folder, max_steps=max_steps, **options)
+        if device.type == "cpu":
+            model.model.set_attn_implementation("eager")  # the fused kernel is slower there in bf16
         sentences = (", ".join(f"{name} is {value}" for name, value in row.items()) for _, row in texts.iterrows())
         length = max(len(model.tokenizer(sentence).input_ids) for sentence in sentences) + 5
         if length > model.model.config.n_positions:

@@ -3,7 +3,8 @@
 import dataclasses
 import hashlib
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,18 +12,26 @@ from typing import Any, TypeVar
 import joblib
 import numpy as np
 import pandas as pd
+from filelock import FileLock
 from joblib.externals.loky import process_executor
 
 from tabgen_utils.core.folders import atomic, cache_folder
+from tabgen_utils.core.hardware import n_workers, take_a_gpu
 from tabgen_utils.core.progress import progress
 
 # Raise this when a change deep in the package alters results: a key covers only the source of the unit's own function.
 RESULTS_VERSION = 1
+CHUNK = 256
 Result = TypeVar("Result")
 
 
 def fingerprint(value: Any) -> str:
-    """Hash settings by value, tables and files by content, and functions by name and source."""
+    """Hash settings by value, tables and files by content, and functions by name and source.
+
+    An object that is too large to read gives an `identity()` instead.
+    """
+    if hasattr(type(value), "identity"):
+        return fingerprint(value.identity())
     if isinstance(value, Path):
         with value.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -46,7 +55,7 @@ def fingerprint(value: Any) -> str:
 
 
 def entry(function: Callable, arguments: Mapping[str, Any], suffix: str) -> Path:
-    bound = inspect.signature(function).bind(**arguments)
+    bound = inspect.signature(function).bind_partial(**arguments)
     bound.apply_defaults()
     key = fingerprint([RESULTS_VERSION, function, bound.arguments])
     return cache_folder() / "runs" / function.__name__ / f"{key[:32]}{suffix}"
@@ -73,27 +82,49 @@ def cached(function: Callable[..., Result], **arguments: Any) -> Result:
     return read(path)
 
 
-def cached_weights(pretrain: Callable, **arguments: Any) -> Path:
-    """Return the file of a pre-training's weights. An interrupted one goes on from its last saved state."""
-    path = entry(pretrain, arguments, ".safetensors")
-    if not path.exists():
-        state_file = path.with_suffix(".state")
-        pretrain(**arguments, state_file=state_file).save(path)
-        state_file.unlink(missing_ok=True)
+def once(path: Path, make: Callable[[], object]) -> None:
+    """Call `make` unless `path` exists. A second run that needs it meanwhile waits for the first."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            make()
+
+
+def cached_folder(fill: Callable[..., None], /, **arguments: Any) -> Path:
+    """Return the folder that `fill(**arguments, folder=...)` has written to its end."""
+    path = entry(fill, arguments, "")
+
+    def make() -> None:
+        with atomic(path) as scratch:
+            scratch.mkdir()
+            fill(**arguments, folder=scratch)
+
+    once(path, make)
     return path
 
 
-def in_worker(call: Callable[[], object]) -> None:
+def in_worker(call: Callable[[], Result]) -> Result:
     # joblib restarts a worker that has grown by 300 MB. Importing a model does that, and a restart costs seconds.
     process_executor._MAX_MEMORY_LEAK_SIZE = 4 * 2**30
-    call()
+    take_a_gpu()
+    return call()
 
 
 def in_parallel(calls: Sequence[Callable[[], object]], label: str, n_jobs: int) -> None:
     """joblib shares the cores out among the workers' thread pools. A lone call keeps them all."""
     if calls:
-        parallel = joblib.Parallel(n_jobs if len(calls) > 1 else 1, batch_size=1, return_as="generator_unordered")
+        parallel = joblib.Parallel(
+            n_workers(n_jobs) if len(calls) > 1 else 1, batch_size=1, return_as="generator_unordered"
+        )
         list(progress(parallel(map(joblib.delayed(in_worker), calls)), label, total=len(calls)))
+
+
+def streamed(function: Callable[[Any], Result], items: Iterable) -> Iterator[Result]:
+    """Map in order on all cores, with at most a chunk of items in memory. Starting workers for a few would not pay."""
+    items = iter(items)
+    while chunk := list(itertools.islice(items, CHUNK)):
+        calls = (joblib.delayed(in_worker)(partial(function, item)) for item in chunk)
+        yield from joblib.Parallel(-1 if len(chunk) == CHUNK else 1)(calls)
 
 
 def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: int = -1) -> list[Any]:
@@ -103,14 +134,3 @@ def cached_runs(function: Callable, units: Iterable[Mapping[str, Any]], n_jobs: 
     calls = [partial(compute, path, function, unit) for path, unit in missing.items()]
     in_parallel(calls, function.__name__, n_jobs)
     return [read(path) for path, _ in entries]
-
-
-def cached_pretrainings(
-    pretrain: Callable, units: Mapping[Any, Mapping[str, Any]], n_jobs: int = -1
-) -> dict[Any, Path]:
-    """Return `cached_weights` for every named unit, training side by side those that are not stored yet."""
-    paths = {name: entry(pretrain, unit, ".safetensors") for name, unit in units.items()}
-    missing = {path: units[name] for name, path in paths.items() if not path.exists()}
-    calls = [partial(cached_weights, pretrain, **unit) for unit in missing.values()]
-    in_parallel(calls, "pre-trainings", n_jobs)
-    return paths

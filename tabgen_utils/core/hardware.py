@@ -1,11 +1,16 @@
 """The device, its precision and its random state."""
 
 import functools
+import multiprocessing
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import joblib
 import torch
+
+GB_FOR_A_RUN = 12  # of GPU memory: fine-tuning the largest LaTable on the widest table, with room to spare
 
 
 def pick_device(device: str = "auto") -> torch.device:
@@ -16,6 +21,24 @@ def pick_device(device: str = "auto") -> torch.device:
     if device != "cpu" and not torch.cuda.is_available():
         raise ValueError(f"device={device!r} needs a GPU that PyTorch can see. Use device='cpu'.")
     return torch.device(device)
+
+
+def gpu_memories() -> list[float]:
+    """Each GPU's memory, in GB."""
+    return [torch.cuda.get_device_properties(i).total_memory / 1e9 for i in range(torch.cuda.device_count())]
+
+
+def n_workers(n_jobs: int) -> int:
+    """-1 means every core, but no more runs than the GPUs have room for."""
+    if n_jobs != -1 or not torch.cuda.is_available():
+        return n_jobs
+    return max(1, min(joblib.cpu_count(), sum(int(memory // GB_FOR_A_RUN) for memory in gpu_memories())))
+
+
+def take_a_gpu() -> None:
+    """Spread workers over the GPUs. Processes that start together have neighbouring numbers."""
+    if multiprocessing.parent_process() and torch.cuda.device_count() > 1:
+        torch.cuda.set_device(os.getpid() % torch.cuda.device_count())
 
 
 @functools.cache
@@ -33,7 +56,7 @@ def mixed_precision(device: torch.device) -> torch.autocast:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """Seed PyTorch inside the block, and give the caller's random state back after it."""
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
+    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_available() else []):
         reseed(seed)
         yield
 
@@ -42,7 +65,7 @@ def reseed(seed: int) -> None:
     # torch.manual_seed records a stack trace for every absent backend, which costs more than a small step.
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_available():
-        torch.cuda.manual_seed_all(seed)
+        torch.cuda.manual_seed(seed)
 
 
 def describe(device: torch.device) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tabgen_utils.core.folders import cache_folder
+from tabgen_utils.core.hardware import mixed_precision
 
 SMALL_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_ENCODER = "WhereIsAI/UAE-Large-V1"
@@ -37,15 +38,14 @@ def embed(texts: Sequence[str], encoder: str = SMALL_ENCODER) -> np.ndarray:
     with closing(sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)) as store:
         store.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
 
-        def stored(key: bytes) -> tuple[bytes] | None:
-            return store.execute("SELECT vector FROM vectors WHERE key = ?", [key]).fetchone()
-
-        new = {key: text for key, text in zip(keys, texts, strict=True) if not stored(key)}
-        if new:
-            vectors = load_encoder(encoder).encode(
-                list(new.values()), batch_size=128, show_progress_bar=len(new) > 2000
-            )
+        query = "SELECT key, vector FROM vectors WHERE key = ?"
+        vectors = dict(row for key in set(keys) for row in store.execute(query, [key]))
+        if new := {key: text for key, text in zip(keys, texts, strict=True) if key not in vectors}:
+            model = load_encoder(encoder)
+            with mixed_precision(model.device):
+                encoded = model.encode(list(new.values()), batch_size=128, show_progress_bar=False)
+            made = {key: vector.astype(np.float32).tobytes() for key, vector in zip(new, encoded, strict=True)}
             with store:
-                rows = zip(new, (vector.astype(np.float32).tobytes() for vector in vectors), strict=True)
-                store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", rows)
-        return np.stack([np.frombuffer(row[0], np.float32) for row in map(stored, keys) if row])
+                store.executemany("INSERT OR IGNORE INTO vectors VALUES (?, ?)", made.items())
+            vectors |= made
+    return np.stack([np.frombuffer(vectors[key], np.float32) for key in keys])

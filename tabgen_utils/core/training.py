@@ -10,8 +10,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from tabgen_utils.core.distributed import Gradients, n_processes, rank
 from tabgen_utils.core.folders import atomic
-from tabgen_utils.core.hardware import reseed, seeded
+from tabgen_utils.core.hardware import seeded
 from tabgen_utils.core.progress import progress
 
 SECONDS_BETWEEN_SAVES = 60.0
@@ -25,6 +26,11 @@ class Schedule:
     final_rate: float = 0.0  # share of the peak rate
     weight_decay: float = 1e-5
     beta2: float = 0.999
+    n_parts: int = 1  # each process takes its share of a batch in this many parts, to need less memory
+
+    def part_of(self, batch_size: int) -> int:
+        """The size of one draw of the loss."""
+        return math.ceil(batch_size / (self.n_parts * n_processes()))
 
     def rate(self, step: int) -> float:
         n_warm = max(1, round(self.warmup * self.n_steps))
@@ -83,21 +89,18 @@ def train(
         optimizer.load_state_dict(state["optimizer"])
         losses = state["losses"]
     steps = range(len(losses), schedule.n_steps)
-    saved_at = time.monotonic()
+    gradients, saved_at = Gradients(model, batch_loss, schedule.n_parts, seed), time.monotonic()
     model.train()
     with seeded(seed), torch.enable_grad():
-        for step in progress(steps, label, total=schedule.n_steps, initial=steps.start):
-            reseed(seed * 1_000_003 + step)
+        for step in progress(steps, None if rank() else label, total=schedule.n_steps, initial=steps.start):
             optimizer.param_groups[0]["lr"] = schedule.rate(step)
             optimizer.zero_grad()
-            loss = batch_loss(step)
-            loss.backward()
+            losses.append(gradients(step))
             if nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
                 optimizer.step()
-            losses.append(loss.item())
             if stopping and stopping(step + 1, step + 1 == schedule.n_steps):
                 break
-            if state_file and time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
+            if state_file and rank() == 0 and time.monotonic() - saved_at >= SECONDS_BETWEEN_SAVES:
                 with atomic(state_file) as scratch:
                     state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "losses": losses}
                     torch.save(state, scratch)

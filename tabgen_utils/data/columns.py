@@ -46,6 +46,8 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     """Return floats with NaN for gaps. Dates count seconds since 1970 on their own clock, durations seconds."""
     if is_time(column):
         if dtypes.infer_dtype(column).startswith("date"):
+            if column.dtype == object:  # pandas 2 would convert to nanoseconds, which end in 2262
+                column = pd.Series(np.array([pd.Timestamp(v).tz_localize(None).asm8 for v in column], "datetime64[us]"))
             column = pd.to_datetime(column).dt.tz_localize(None) - pd.Timestamp(0).as_unit("s")
         column = pd.to_timedelta(column) / pd.Timedelta(1, "s").as_unit("s")
     return column.to_numpy(float, na_value=np.nan)

@@ -1,8 +1,10 @@
 """From columns of text to numbers, dates and booleans. What cannot be told from the file is an error, not a guess."""
 
+import contextlib
 import re
 import warnings
 
+import dateutil.parser
 import numpy as np
 import pandas as pd
 
@@ -74,7 +76,11 @@ def to_dates(name: str, dates: pd.Series, orders: set[bool], preferred: bool | N
     dayfirst = bool(preferred) if len(orders) == 2 else True in orders
     zoned = bool(dates.str.contains(r":\d\d(?:\.\d+)?\s?(?:Z|[+-]\d\d:?\d\d)$").any())
     try:
-        return pd.to_datetime(dates, format="mixed", dayfirst=dayfirst, utc=zoned).dt.as_unit("us")
+        with contextlib.suppress(pd.errors.OutOfBoundsDatetime):
+            return pd.to_datetime(dates, format="mixed", dayfirst=dayfirst, utc=zoned).dt.as_unit("us")
+        # pandas 2 parses only the years 1677 to 2262, and databases write 9999-12-31 for "no end".
+        moments = [dateutil.parser.parse(text, dayfirst=dayfirst) for text in dates]
+        return pd.Series(moments, dates.index, "datetime64[us, UTC]" if zoned else "datetime64[us]")
     except ValueError as error:
         raise ValueError(f"Column {name!r} holds a date that does not exist: {error}") from None
 

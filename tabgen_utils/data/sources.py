@@ -72,6 +72,10 @@ SOURCES = {
 }
 
 
+def is_offline() -> bool:
+    return os.environ.get("TABGEN_OFFLINE", "0") not in ("", "0")
+
+
 def find_local(file: str) -> Path | None:
     named = folder_from("TABGEN_DATA", RAW)
     if os.environ.get("TABGEN_DATA") and not named.is_dir():
@@ -114,7 +118,7 @@ def fetch(source: Source) -> Path:
     host = urlsplit(source.url or "").netloc
     if not source.url:
         reason = "it has to be fetched by hand"
-    elif os.environ.get("TABGEN_OFFLINE", "0") not in ("", "0"):
+    elif is_offline():
         reason = "TABGEN_OFFLINE is set"
     else:
         import requests

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from tabgen_utils.data import brfss
-from tabgen_utils.data.corpus import load_rdataset
+from tabgen_utils.data.candidates import load_rdataset
 from tabgen_utils.data.sources import SOURCES
 from tabgen_utils.data.splits import pretraining_split
 from tabgen_utils.data.tasks import Task, read_source

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import optuna
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 
 from tabgen_utils.data.splits import take
 from tabgen_utils.data.tasks import Task
@@ -24,7 +24,9 @@ class Labelled:
     y: np.ndarray
 
     def auc(self, scores: np.ndarray) -> float:
-        return 100 * roc_auc_score(self.y, np.nan_to_num(scores))
+        """The Mann-Whitney form. This runs after every epoch, where scikit-learn's checks would cost more than it."""
+        ranks = rankdata(np.nan_to_num(scores))[self.y == 1]
+        return float(100 * (ranks.mean() - (len(ranks) + 1) / 2) / (len(self.y) - len(ranks)))
 
 
 @dataclass

@@ -1,8 +1,11 @@
 """TabRet in the form that `score_classifier` takes: as in the paper, and as our estimator."""
 
 import copy
+import functools
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from torch import Tensor
@@ -56,6 +59,16 @@ def tabret(
         return fit_binary(own, logit, code, given, replace(epochs, base_rate=base_rate), seed)
 
     return fit
+
+
+def tabret_over_ratios(given: Given, seed: int, checkpoints: Mapping[float, Path], **settings: Any) -> Trial:
+    """Table 2's search covers the masking ratios too. There is a checkpoint for each ratio of pre-training."""
+
+    @functools.cache
+    def prepared(pretraining_ratio: float, retokenizing_ratio: float = 0.5) -> Trial:
+        return tabret(given, seed, checkpoints[pretraining_ratio], mask_ratio=retokenizing_ratio, **settings)
+
+    return lambda base_rate, **ratios: prepared(**ratios)(base_rate)
 
 
 def tabret_estimator(given: Given, seed: int, checkpoint: Path, overlap: bool = True, device: str = "auto") -> Trial:

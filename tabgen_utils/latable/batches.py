@@ -1,6 +1,7 @@
 """Training batches drawn across the corpus, for each of the two denoisers."""
 
-from collections.abc import Sequence
+import functools
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from tabgen_utils.core.progress import progress
+from tabgen_utils.core.shelf import Entry, Shelf
 from tabgen_utils.core.text import embed
 from tabgen_utils.data.corpus import CorpusTable
 from tabgen_utils.latable.coding import Coding, fill_gaps
@@ -15,6 +18,8 @@ from tabgen_utils.latable.diffusion import denoising_loss, draw_given, draw_scor
 from tabgen_utils.latable.in_context import InContextNetwork
 from tabgen_utils.latable.network import Network, table_texts
 from tabgen_utils.latable.support import Support
+
+TABLES_IN_MEMORY = 1000
 
 
 def with_slices(cells: Tensor, n_levels: Tensor) -> Tensor:
@@ -30,44 +35,77 @@ def draw_cells(slices: Tensor, n_levels: Tensor) -> Tensor:
     return torch.where(n_levels[:, None] > 0, slices[..., 0], draw_scores(slices[..., 0], slices[..., 1], 1))
 
 
-def corpus_texts(corpus: Sequence[CorpusTable]) -> list[str]:
-    """Every string that pre-training reads, once."""
-    texts = (table_texts(table.description, Coding.fit(table.rows).fields)[0] for table in corpus)
-    return list(dict.fromkeys(text for own in texts for text in own))
+class CodedTable(NamedTuple):
+    """A corpus table as each denoiser takes it."""
+
+    slices: np.ndarray
+    places: np.ndarray
+    n_levels: np.ndarray
+    texts: list[str]
+    filled: np.ndarray  # for the in-context denoiser: cells without gaps, with fields that flag them
+    filled_levels: np.ndarray
+
+
+def code_table(table: CorpusTable) -> Entry | None:
+    try:
+        coding = Coding.fit(table.rows)
+    except ValueError:  # past the limit on levels
+        return None
+    cells, own = coding.encode(table.rows), ~coding.flags_gaps
+    texts, places = table_texts(table.description, coding.fields)
+    slices = with_slices(torch.from_numpy(cells).float(), torch.from_numpy(coding.n_levels)).numpy()
+    filled = fill_gaps(cells, coding, np.random.default_rng(0)).astype(np.float32)
+    coded = CodedTable(slices[:, own], places.numpy()[own], coding.n_levels[own], texts, filled, coding.n_levels)
+    return coded, {"rows": len(cells), "fields": own.sum(), "filled fields": len(own), "strings": len(texts)}
+
+
+def texts_of(coded: Shelf) -> list[str]:
+    return list(dict.fromkeys(text for table in coded for text in table.texts))
+
+
+def embed_corpus(corpus: Shelf, encoder: str) -> Shelf:
+    """Put every string that pre-training reads into the embedding cache, and return the coded tables."""
+    coded = corpus.map(code_table)
+    for first in progress(range(0, len(coded), 100), "embedding"):
+        embed(texts_of(coded[first : first + 100]), encoder)
+    return coded
 
 
 class TableBatches:
     """Algorithm 1's batches: rows of one or several tables, with the tables' text."""
 
-    def __init__(self, corpus: Sequence[CorpusTable], encoder: str, device: torch.device) -> None:
-        self.tables, self.device = [], device
-        vocabulary: dict[str, int] = {}
-        for table in corpus:
-            coding = Coding.fit(table.rows)
-            texts, places = table_texts(table.description, coding.fields)
-            places = torch.tensor([vocabulary.setdefault(text, len(vocabulary)) for text in texts])[places]
-            own, n_levels = torch.from_numpy(~coding.flags_gaps), torch.from_numpy(coding.n_levels)
-            slices = with_slices(torch.from_numpy(coding.encode(table.rows)).float(), n_levels)
-            self.tables.append((slices[:, own], places[own], n_levels[own]))
-        self.widths = torch.tensor([len(n_levels) for _, _, n_levels in self.tables])
-        self.vectors = torch.from_numpy(embed(list(vocabulary), encoder)).to(device)
+    def __init__(self, corpus: Shelf, encoder: str, device: torch.device) -> None:
+        self.coded, self.encoder, self.device = embed_corpus(corpus, encoder), encoder, device
+        self.widths = torch.tensor(self.coded.catalogue["fields"].to_numpy())
+        self.table = functools.lru_cache(TABLES_IN_MEMORY)(self.read)
+
+    def read(self, number: int) -> list[Tensor]:
+        table = self.coded[number]
+        return [*map(torch.from_numpy, [table.slices, table.places, table.n_levels, embed(table.texts, self.encoder)])]
+
+    def text_statistics(self) -> tuple[Tensor, Tensor]:
+        """The mean and scale of the text vectors, from as many tables as fit in memory."""
+        vectors = torch.from_numpy(embed(texts_of(self.coded[:TABLES_IN_MEMORY]), self.encoder)).to(self.device)
+        return vectors.mean(0), vectors.std(0) + 1e-3
 
     def loss(self, network: Network, n_tables: int, n_rows: int, max_fields: int, weighted: bool) -> Tensor:
         # Tables of about one width go together, so that little is spent on padding.
         widths = self.widths.clamp(max=max_fields)
         width = int(widths[torch.randint(len(widths), ())])
         chosen = ((widths <= width) & (widths >= 0.75 * width)).float().multinomial(n_tables, replacement=True)
-        parts = []
-        for slices, places, n_levels in (self.tables[i] for i in chosen.tolist()):
+        parts, vectors = [], list[Tensor]()
+        for slices, places, n_levels, own_vectors in map(self.table, chosen.tolist()):
             rows = torch.randperm(len(slices))[torch.arange(n_rows) % len(slices)]
             fields = torch.randperm(len(n_levels))[:width]
-            parts.append((slices[rows][:, fields].transpose(0, 1), places[fields], n_levels[fields]))
+            needed, places = places[fields].unique(return_inverse=True)
+            parts.append((slices[rows][:, fields].transpose(0, 1), places + sum(map(len, vectors)), n_levels[fields]))
+            vectors.append(own_vectors[needed])
         k = max(1, *(int(n_levels.max()) for _, _, n_levels in parts))
         slices = pad_sequence([part[0] for part in parts], True, torch.nan).transpose(1, 2).to(self.device)
         places = pad_sequence([F.pad(part[1], (0, 2 + k - part[1].shape[1])) for part in parts], True).to(self.device)
         n_levels = pad_sequence([part[2] for part in parts], True, -1).to(self.device)
-        cells = draw_cells(slices, n_levels)
-        denoiser = network.bind(self.vectors, places, n_levels.clamp(min=0), n_levels >= 0, cells.isnan())
+        cells, text = draw_cells(slices, n_levels), torch.cat(vectors).to(self.device)
+        denoiser = network.bind(text, places, n_levels.clamp(min=0), n_levels >= 0, cells.isnan())
         sigma = draw_sigma(n_tables, n_rows, device=self.device)
         return denoising_loss(denoiser, cells, sigma, draw_given(cells.shape, self.device), weighted)
 
@@ -80,13 +118,9 @@ class Episodes:
     MAX_COORDINATES = 112
     N_NOISE_LEVELS = 3
 
-    def __init__(self, corpus: Sequence[CorpusTable], device: torch.device) -> None:
-        self.tables, self.device = [], device
-        for table in corpus:
-            coding = Coding.fit(table.rows)
-            cells = fill_gaps(coding.encode(table.rows), coding, np.random.default_rng(0))
-            self.tables.append((torch.from_numpy(cells).float(), torch.from_numpy(coding.n_levels)))
-        self.shapes = torch.tensor([cells.shape for cells, _ in self.tables])
+    def __init__(self, corpus: Shelf, device: torch.device) -> None:
+        self.coded, self.device = corpus.map(code_table), device
+        self.shapes = torch.tensor(self.coded.catalogue[["rows", "filled fields"]].to_numpy())
 
     def loss(self, network: InContextNetwork, n_tables: int, n_rows: int, max_fields: int, weighted: bool) -> Tensor:
         return torch.stack([self.episode_loss(network, n_rows, max_fields, weighted) for _ in range(n_tables)]).mean()
@@ -95,7 +129,8 @@ class Episodes:
         n_support, width = (sizes[torch.randint(len(sizes), ())] for sizes in (self.SUPPORT_SIZES, self.WIDTHS))
         width = min(width, max_fields)
         fit = (self.shapes / torch.tensor([n_support + n_rows, min(width, 24)])).clamp(max=1).prod(1)
-        cells, n_levels = self.tables[int((fit**3).multinomial(1))]
+        table = self.coded[int((fit**3).multinomial(1))]
+        cells, n_levels = torch.from_numpy(table.filled), torch.from_numpy(table.filled_levels)
         fields = torch.randperm(len(n_levels))[:width]
         fields = fields[n_levels[fields].clamp(min=1).cumsum(0) <= self.MAX_COORDINATES]
         cells, n_levels = cells[torch.randperm(len(cells))][:, fields].to(self.device), n_levels[fields].to(self.device)

@@ -1,8 +1,7 @@
 """Training across tables (Algorithm 1), and the checkpoints that come of it."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +9,10 @@ import torch
 
 from tabgen_utils.core import storage
 from tabgen_utils.core.folders import WEIGHTS
-from tabgen_utils.core.hardware import describe, pick_device, seeded
-from tabgen_utils.core.training import Schedule, train
-from tabgen_utils.data.corpus import CorpusTable
+from tabgen_utils.core.hardware import pick_device, seeded
+from tabgen_utils.core.pretraining import pretrain
+from tabgen_utils.core.shelf import Shelf
+from tabgen_utils.core.training import Schedule
 from tabgen_utils.latable.batches import Episodes, TableBatches
 from tabgen_utils.latable.in_context import InContextArchitecture, InContextNetwork
 from tabgen_utils.latable.network import Architecture, Network
@@ -31,46 +31,36 @@ class Pretraining:
     weighted: bool = True
 
 
-def prepare(corpus: Sequence[CorpusTable], architecture: Any, device: torch.device) -> tuple[Any, Any]:
+def prepare(corpus: Shelf, architecture: Any, device: torch.device) -> tuple[Any, Any]:
     """Return an untrained network and the source of its batches."""
     if isinstance(architecture, InContextArchitecture):
         return InContextNetwork(architecture).to(device), Episodes(corpus, device)
     batches = TableBatches(corpus, architecture.encoder, device)
-    network = Network(architecture, batches.vectors.shape[1]).to(device)
-    network.text_mean, network.text_scale = batches.vectors.mean(0), batches.vectors.std(0) + 1e-3
+    mean, scale = batches.text_statistics()
+    network = Network(architecture, len(mean)).to(device)
+    network.text_mean, network.text_scale = mean, scale
     return network, batches
 
 
 def pretrain_latable(
-    corpus: Sequence[CorpusTable],
+    corpus: Shelf,
     settings: Pretraining,
     data: str,
     seed: int = 0,
     device: str = "auto",
     state_file: Path | None = None,
 ) -> storage.Saved:
-    """Train either denoiser; the architecture says which. `data` says in words what the corpus is."""
-    start, hardware = time.monotonic(), pick_device(device)
+    """Train either denoiser; the architecture says which. `data` is the corpus's name."""
     with seeded(seed):
-        network, batches = prepare(corpus, settings.architecture, hardware)
-    sizes = settings.n_tables, settings.n_rows, settings.max_fields, settings.weighted
-    losses = train(
-        network,
-        lambda _: batches.loss(network, *sizes),
-        settings.schedule,
-        seed=seed,
-        label="LaTable",
-        state_file=state_file,
-    )
+        network, batches = prepare(corpus, settings.architecture, pick_device(device))
+    n_tables = settings.schedule.part_of(settings.n_tables)
+    n_rows = settings.schedule.part_of(settings.n_tables * settings.n_rows) // n_tables
+    loss = partial(batches.loss, network, n_tables, n_rows, settings.max_fields, settings.weighted)
     record = {
         "method": "fine_tune" if isinstance(network, Network) else "in_context",
-        "settings": asdict(settings),
-        "data": f"{data}: {len(corpus):,} tables, {sum(len(table.rows) for table in corpus):,} rows",
-        "hardware": describe(hardware),
-        "seconds": round(time.monotonic() - start),
-        "seed": seed,
+        "data": f"{Path(data).name}: {len(corpus):,} tables, {corpus.catalogue['rows'].sum():,} rows",
     }
-    return storage.Saved(KIND, {**network.state_dict(), "losses": torch.tensor(losses)}, record)
+    return pretrain(KIND, network, lambda _: loss(), settings, state_file, seed=seed, **record)
 
 
 def build_network(saved: storage.Saved) -> Network | InContextNetwork:
@@ -86,7 +76,7 @@ def build_network(saved: storage.Saved) -> Network | InContextNetwork:
 
 
 @torch.no_grad()
-def held_out_loss(checkpoint: Path, corpus: Sequence[CorpusTable], n_batches: int, device: str = "auto") -> float:
+def held_out_loss(checkpoint: Path, corpus: Shelf, n_batches: int, device: str = "auto") -> float:
     """The pre-training loss on other tables. Every checkpoint of a method meets the same rows and noise levels."""
     saved, hardware = storage.load(checkpoint, KIND), pick_device(device)
     network = build_network(saved).to(hardware)

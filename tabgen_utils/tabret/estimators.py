@@ -85,7 +85,8 @@ class TabRetEstimator(BaseEstimator):
         if self.head not in ("evidence", "paper"):
             raise ValueError(f"head must be 'evidence' or 'paper', not {self.head!r}.")
         table = check_table(as_table(X), min_rows=2)
-        validate_data(self, table, y, skip_check_array=True)
+        named = all(type(name) is str for name in table.columns)  # scikit-learn refuses a mix of texts and numbers
+        validate_data(self, table if named else table.set_axis(range(table.shape[1]), axis=1), y, skip_check_array=True)
         if n_gaps := pd.isna(np.asarray(y).astype(object) if hasattr(y, "__array__") else np.array(y, object)).sum():
             raise ValueError(f"Input y contains NaN: {n_gaps} row(s) have no label. Pass those rows as unlabelled=.")
         y = column_or_1d(y.tolist() if isinstance(y, pd.Series) else y, warn=True)

@@ -1,6 +1,5 @@
 """Pre-training on one large table, and the checkpoints that come of it."""
 
-import time
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -12,8 +11,9 @@ from torch import Tensor
 
 from tabgen_utils.core import storage
 from tabgen_utils.core.folders import WEIGHTS
-from tabgen_utils.core.hardware import describe, pick_device, seeded
-from tabgen_utils.core.training import Schedule, train
+from tabgen_utils.core.hardware import pick_device, seeded
+from tabgen_utils.core.pretraining import pretrain
+from tabgen_utils.core.training import Schedule
 from tabgen_utils.tabret.coding import Column, encode, fit_columns
 from tabgen_utils.tabret.masking import masked_loss, random_mask
 from tabgen_utils.tabret.network import Architecture, Network, Tokenizer
@@ -66,7 +66,7 @@ def draw_batch(cells: Tensor, settings: Pretraining, step: int) -> tuple[Tensor,
     columns = torch.arange(cells.shape[1], device=cells.device)
     if settings.n_columns:
         columns = columns[torch.randperm(len(columns))[: settings.n_columns[step % len(settings.n_columns)]]]
-    return cells[torch.randint(len(cells), (settings.batch_size,))][:, columns], columns
+    return cells[torch.randint(len(cells), (settings.schedule.part_of(settings.batch_size),))][:, columns], columns
 
 
 def pretrain_tabret(
@@ -81,7 +81,7 @@ def pretrain_tabret(
     state_file: Path | None = None,
 ) -> storage.Saved:
     """Train every module on a pretext task. `data` says in words what the table is."""
-    start, hardware = time.monotonic(), pick_device(device)
+    hardware = pick_device(device)
     columns = fit_columns(table, types, labels)
     if len(columns) < 2:
         raise ValueError("Pre-training needs at least two columns that vary and are not identifiers.")
@@ -92,16 +92,8 @@ def pretrain_tabret(
     def batch_loss(step: int) -> Tensor:
         return objective.loss(network, *draw_batch(cells, settings, step), settings)
 
-    losses = train(network, batch_loss, settings.schedule, seed=seed, label="pre-training", state_file=state_file)
-    record = {
-        "columns": [asdict(column) for column in columns],
-        "settings": asdict(settings),
-        "data": f"{data}: {len(table):,} rows, {len(columns)} columns",
-        "hardware": describe(hardware),
-        "seconds": round(time.monotonic() - start),
-        "seed": seed,
-    }
-    return storage.Saved(KIND, {**network.state_dict(), "losses": torch.tensor(losses)}, record)
+    described = {"columns": [*map(asdict, columns)], "data": f"{data}: {len(table):,} rows, {len(columns)} columns"}
+    return pretrain(KIND, network, batch_loss, settings, state_file, seed=seed, **described)
 
 
 def load_weights(checkpoint: str | Path | None) -> storage.Saved:

@@ -1,0 +1,1 @@
+"""What notebook 09 times, and how."""
