@@ -16,7 +16,7 @@ def nearest_distances(rows: np.ndarray, train: np.ndarray, is_category: np.ndarr
         distances = cdist(chunk[:, ~is_category], train[:, ~is_category], "cityblock")
         if is_category.any():
             distances += (cdist(chunk[:, is_category], train[:, is_category], "hamming") * is_category.sum()).round()
-        nearest.append(np.partition(distances, nth)[:, nth])
+        nearest.append(np.partition(distances, nth)[:, nth].copy())  # a view would keep the whole chunk alive
     return np.concatenate(nearest)
 
 

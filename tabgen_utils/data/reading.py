@@ -15,7 +15,7 @@ import pandas as pd
 from tabgen_utils.data.checks import listing
 from tabgen_utils.data.parsing import FORMULA_GUARD, parse_columns
 
-Rows = list[list[str]]
+Rows = Sequence[Sequence[str]]
 # A few accents cannot tell Windows-1252 from its Central European kin, so those need `encoding=`.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "cp1251", "cp932", "gb18030"]
 
@@ -44,8 +44,9 @@ def text_rows(content: bytes, encoding: str | None, separator: str | None) -> tu
     if not separator:
         dialect = clevercsv.Sniffer().sniff("".join(lines[:100]), delimiters=list(",;\t|"))
         separator = (dialect and dialect.delimiter) or ","
-    *rows, last = csv.reader([*lines, "end"], delimiter=separator, skipinitialspace=True)
-    if last != ["end"]:
+    # The garbage collector stops following tuples of strings. With lists, it would take half of the time.
+    *rows, last = map(tuple, csv.reader([*lines, "end"], delimiter=separator, skipinitialspace=True))
+    if last != ("end",):
         raise ValueError(f"row {len(rows) + 1} opens a quotation mark that is never closed.")
     return rows, separator
 
@@ -58,7 +59,7 @@ def sheet_rows(content: bytes, sheet: str | None) -> Rows:
     return sheets[sheet or filled[0]].map(str).to_numpy().tolist() if filled else []
 
 
-def is_total(row: list[str], above: list[str]) -> bool:
+def is_total(row: Sequence[str], above: Sequence[str]) -> bool:
     """A total says so in its first cell, and leaves empty some cell that a record fills."""
     leaves_empty = any(theirs.strip() and not ours.strip() for ours, theirs in zip(row, above, strict=False))
     return leaves_empty and bool(re.fullmatch(r"(grand )?totals?:?|sum", row[0].strip(), re.IGNORECASE))
@@ -66,28 +67,28 @@ def is_total(row: list[str], above: list[str]) -> bool:
 
 def frame_rows(rows: Rows, names: Sequence[str] | None) -> pd.DataFrame:
     """Find the header below any title, and leave out empty rows and columns."""
-    numbered = [(i + 1, row) for i, row in enumerate(rows) if any(map(str.strip, row))]
-    if not numbered:
+    used = [i for i, row in enumerate(rows) if any(map(str.strip, row))]
+    if not used:
         raise ValueError("it is empty.")
     if names is None:
-        filled = [[j for j, cell in enumerate(row) if cell.strip()] for _, row in numbered[:50]]
+        filled = [[j for j, cell in enumerate(rows[i]) if cell.strip()] for i in used[:50]]
         left, right = min(row[0] for row in filled), max(row[-1] for row in filled)
         start = next(i for i, row in enumerate(filled) if row[-1] == right or len(row) > (right - left + 1) / 2)
-        names, numbered = [name.strip() for name in numbered[start][1]], numbered[start + 1 :]
+        names, used = [name.strip() for name in rows[used[start]]], used[start + 1 :]
         names = [re.sub(FORMULA_GUARD, "", name) for name in names]
-    if len(numbered) > 1 and is_total(numbered[-1][1], numbered[-2][1]):
-        raise ValueError(f"row {numbered[-1][0]} looks like a total, not a record. Delete it.")
-    if not numbered:
+    if len(used) > 1 and is_total(rows[used[-1]], rows[used[-2]]):
+        raise ValueError(f"row {used[-1] + 1} looks like a total, not a record. Delete it.")
+    if not used:
         raise ValueError("it has a header but no rows.")
     n_named = max(j for j, name in enumerate(names) if name) + 1
-    for line, row in numbered:
-        if len(row) != len(names) and (len(row) < n_named or any(map(str.strip, row[len(names) :]))):
+    for i in used:
+        if len(row := rows[i]) != len(names) and (len(row) < n_named or any(map(str.strip, row[len(names) :]))):
             raise ValueError(
-                f"row {line} has {len(row)} cells where the header has {len(names)}: {row[:3]}. "
+                f"row {i + 1} has {len(row)} cells where the header has {len(names)}: {list(row[:3])}. "
                 "Mend or delete that row, or pass separator= if the cells are split wrongly."
             )
-    cells = pd.DataFrame([row for _, row in numbered], dtype=object).reindex(columns=range(len(names)))
-    cells = cells.astype(object).where(cells.notna(), "")
+    even = [row if len(row := rows[i]) == len(names) else [*row, *[""] * len(names)][: len(names)] for i in used]
+    cells = pd.DataFrame(even, dtype=object)
     kept = [j for j, name in enumerate(names) if name or cells[j].str.strip().any()]
     cells = cells[kept].set_axis([names[j] or f"column {j + 1}" for j in kept], axis=1)
     if cells.columns.has_duplicates:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from tabgen_utils.results.plots import MARKERS, log_ticks
 from tabgen_utils.results.style import PALETTE
@@ -87,6 +88,7 @@ def plot_sizes(runs: pd.DataFrame) -> Figure:
             top.plot(line["size"], line["seconds"], **style)
             bottom.plot(line["size"], line["peak_mb"], **style)
         top.set(title=family, yscale="log")
+        top.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
         bottom.set(xlabel=own["unit"].iloc[0], ylim=(0, 1.1 * runs["peak_mb"].max()))
         bottom.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), frameon=False)
         log_ticks(bottom, own["size"])
