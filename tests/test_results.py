@@ -18,7 +18,7 @@ def test_a_summary_sets_ours_above_the_papers_and_shows_what_is_absent():
     runs = runs_of("auc", TabRet=[80, 82], MLP=[np.nan]).assign(failure=[None, None, "failed: why"])
     table = summary(runs, ["auc"], "tabret_table1", digits=2)
     assert table.loc[("TabRet", "AUC", "ours"), ["Stroke", "HDHI"]].tolist() == ["81.00 (1.41)", "not run"]
-    assert table.loc[("TabRet", "AUC", QUOTED), "Stroke"] == "80.73 (3.83)"
+    assert table.loc[("TabRet", "AUC", QUOTED), ["Stroke", "mean"]].tolist() == ["80.73 (3.83)", "80.73"]
     assert table.loc[("MLP", "AUC", "ours"), "Stroke"] == "failed: why"
 
 

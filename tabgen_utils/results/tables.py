@@ -49,7 +49,8 @@ def our_cell(runs: pd.DataFrame, metric: str, digits: int) -> str:
 def summary(runs: pd.DataFrame, metrics: list[str], quoted: str | None = None, digits: int = 3) -> pd.DataFrame:
     """One row per method and metric, one column per task: the mean over seeds, with the deviation in brackets.
 
-    Under each row stands the paper's, from the table that `quoted` names. Captions say why a task was not run.
+    Under each row stands the paper's, from the table that `quoted` names. Both means are over the tasks that we ran.
+    Captions say why a task was not run.
     """
     theirs = published(quoted or "")
     tasks = list(dict.fromkeys([*theirs["task"], *runs["task"]]))
@@ -67,6 +68,8 @@ def summary(runs: pd.DataFrame, metrics: list[str], quoted: str | None = None, d
             paper = theirs[(theirs["method"] == method) & (theirs["metric"] == metric)]
             if len(paper):
                 rows[method, name, QUOTED] = {row.task: cell(row.mean, row.deviation, 2) for row in paper.itertuples()}
+                same = paper.set_index("task")["mean"].reindex(runs["task"].unique())
+                rows[method, name, QUOTED]["mean"] = "" if same.hasnans else f"{same.mean():.{digits}f}"
     table = pd.DataFrame(
         list(rows.values()), pd.MultiIndex.from_tuples(list(rows), names=["method", "metric", "source"])
     )
