@@ -1,6 +1,9 @@
+import collections
 import inspect
 import operator
 import re
+
+import pandas as pd
 
 import tabgen_utils
 from tabgen_utils.core.folders import ROOT
@@ -29,3 +32,16 @@ def test_the_docs_link_to_files_that_exist():
     for page in [ROOT / "README.md", ROOT / "data/README.md", *ROOT.glob("docs/*.md")]:
         for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text("utf-8")):
             assert (page.parent / link).exists(), f"{page.name} links to {link}"
+
+
+def test_every_figure_in_the_readme_stands_in_the_full_results():
+    """A row of a table in the README has to be found, whole, among one method's rows in the files that it cites."""
+    results = (ROOT / "README.md").read_text("utf-8").partition("## Results")[2].partition("\n## ")[0]
+    by_method = collections.defaultdict(set)
+    for name in re.findall(r"\((figures/full/\w+)\.md\)", results):
+        for row in pd.read_csv(ROOT / f"{name}.csv", dtype=str).fillna("").to_numpy():
+            by_method[row[0]].update(map(float, re.findall(r"\d+\.\d+", " ".join(row[:-1]))))
+    rows = [{*map(float, figures)} for line in results.splitlines() if (figures := re.findall(r"\d+\.\d\d+", line))]
+    assert len(rows) > 10
+    for figures in rows:
+        assert any(figures <= found for found in by_method.values()), figures
