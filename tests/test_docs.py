@@ -41,7 +41,8 @@ def test_every_figure_in_the_readme_stands_in_the_full_results():
     for name in re.findall(r"\((figures/full/\w+)\.md\)", results):
         for row in pd.read_csv(ROOT / f"{name}.csv", dtype=str).fillna("").to_numpy():
             by_method[row[0]].update(map(float, re.findall(r"\d+\.\d+", " ".join(row[:-1]))))
-    rows = [{*map(float, figures)} for line in results.splitlines() if (figures := re.findall(r"\d+\.\d\d+", line))]
+    body = re.sub(r".*\n\|---.*", "", results)  # a header says what an ideal score is, which is no result
+    rows = [{*map(float, figures)} for line in body.splitlines() if (figures := re.findall(r"\d+\.\d\d+", line))]
     assert len(rows) > 10
     for figures in rows:
         assert any(figures <= found for found in by_method.values()), figures
