@@ -5,9 +5,10 @@
 set -euo pipefail
 
 # The notebooks run in their own folder, so a relative folder has to be resolved here.
-if [ -n "${TABGEN_DATA:-}" ]; then
-  TABGEN_DATA=$(cd "$TABGEN_DATA" && pwd) || { echo "TABGEN_DATA does not name a folder." >&2; exit 2; }
-fi
+for variable in TABGEN_DATA TABGEN_CORPUS TABGEN_CACHE TABGEN_FIGURES; do
+  if [[ ${!variable:-} == [^/~]* ]]; then export "$variable=$PWD/${!variable}"; fi
+done
+if [ ! -d "${TABGEN_DATA:-.}" ]; then echo "TABGEN_DATA does not name a folder." >&2 && exit 2; fi
 cd "$(dirname "$0")"
 
 set_up() {

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import huggingface_hub as hub
 
-from tabgen_utils.core.folders import cache_folder
+from tabgen_utils.core.folders import cache_bytes, cache_folder
 from tabgen_utils.core.hardware import gpu_memories
 from tabgen_utils.core.text import PAPER_ENCODER
 from tabgen_utils.data.brfss import YEARS
@@ -28,10 +28,12 @@ def gpu() -> str:
 
 
 def disk() -> str:
+    """What the cache holds already counts, or a restarted run would be refused for the space that it has filled."""
     cache_folder().mkdir(parents=True, exist_ok=True)
-    if (free := shutil.disk_usage(cache_folder()).free / 1e9) < DISK_GB:
-        raise OSError(f"{free:.0f} GB are free. Set TABGEN_CACHE to a folder on a larger disk.")
-    return f"{free:.0f} GB free"
+    room = (shutil.disk_usage(cache_folder()).free + cache_bytes()) / 1e9
+    if room < DISK_GB:
+        raise OSError(f"The cache has room for {room:.0f} GB. Set TABGEN_CACHE to a folder on a larger disk.")
+    return f"room for {room:.0f} GB"
 
 
 def corpus() -> str:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -123,9 +124,26 @@ def test_preflight_passes_once_a_notebooks_needs_are_met(tmp_path, monkeypatch, 
     assert preflight.preflight({6})
 
 
+def test_preflight_counts_the_space_that_the_cache_has_filled(empty_cache, monkeypatch):
+    monkeypatch.setattr(preflight.shutil, "disk_usage", lambda _: SimpleNamespace(free=100e9 - 1000))
+    with pytest.raises(OSError, match="larger disk"):
+        preflight.disk()
+    (empty_cache / "entry").write_bytes(bytes(1000))
+    assert preflight.disk() == "room for 100 GB"
+
+
 def test_preflight_asks_for_a_token_when_tablib_is_not_here(tmp_path, monkeypatch):
     monkeypatch.setenv("TABGEN_DATA", str(tmp_path))
     monkeypatch.setenv("TABGEN_OFFLINE", "0")
     monkeypatch.setattr(preflight.hub, "get_token", lambda: None)
     with pytest.raises(FileNotFoundError, match="set HF_TOKEN"):
         preflight.corpus()
+
+
+def test_a_corpus_is_embedded_once_for_all_its_parts(empty_cache, shelve, patients, monkeypatch):
+    asked = []
+    monkeypatch.setattr(batches, "embed", lambda texts, _: asked.append(texts))
+    corpus = shelve({"patients": patients, "others": patients.add_prefix("other ")})
+    batches.embed_corpus(corpus, "an encoder")
+    assert len(batches.embed_corpus(corpus[:1], "an encoder")) == 1
+    assert len(asked) == 1 and {"patients", "others"} <= set(asked[0])

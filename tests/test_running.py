@@ -118,10 +118,11 @@ def test_an_unknown_parameter_is_an_error():
         papermill.execute_notebook(ROOT / "notebooks/01_data_curation.ipynb", None, {"profil": "smoke"})
 
 
-def run_all(*arguments, **variables):
+def run_all(*arguments, cwd=None, **variables):
     """CONDA_DEFAULT_ENV makes the script use the environment that the tests are running in."""
     variables = os.environ | {"CONDA_DEFAULT_ENV": "tabgen"} | variables
-    return subprocess.run(["bash", ROOT / "run_all.sh", *arguments], capture_output=True, text=True, env=variables)
+    command = ["bash", ROOT / "run_all.sh", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, env=variables, cwd=cwd)
 
 
 @pytest.mark.parametrize(
@@ -133,8 +134,10 @@ def test_the_script_refuses_what_it_does_not_know(arguments, message):
 
 
 def test_a_failure_names_the_notebook_the_cell_and_the_cause(tmp_path):
-    result = run_all("smoke", "02", TABGEN_CORPUS=str(tmp_path / "absent"), TABGEN_FIGURES=str(tmp_path))
+    result = run_all("smoke", "02", cwd=tmp_path, TABGEN_CORPUS="absent", TABGEN_FIGURES="out")
     assert result.returncode == 1
+    # Relative folders start where the script was called.
+    assert str(tmp_path / "absent") in result.stderr and (tmp_path / "out/smoke/notebooks").is_dir()
     assert all(part in result.stderr for part in ("02_embedding_cache failed", 'at "In [4]"', "not a folder"))
 
 

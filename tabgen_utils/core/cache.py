@@ -16,12 +16,13 @@ from filelock import FileLock
 from joblib.externals.loky import process_executor
 
 from tabgen_utils.core.folders import atomic, cache_folder
-from tabgen_utils.core.hardware import n_workers, take_a_gpu
+from tabgen_utils.core.hardware import gpu_memories, take_a_gpu
 from tabgen_utils.core.progress import progress
 
 # Raise this when a change deep in the package alters results: a key covers only the source of the unit's own function.
 RESULTS_VERSION = 1
 CHUNK = 256
+GB_FOR_A_RUN = 12  # of GPU memory: fine-tuning the largest LaTable on the widest table, with room to spare
 Result = TypeVar("Result")
 
 
@@ -101,6 +102,13 @@ def cached_folder(fill: Callable[..., None], /, **arguments: Any) -> Path:
 
     once(path, make)
     return path
+
+
+def n_workers(n_jobs: int) -> int:
+    """-1 means every core, but no more runs than the GPUs have room for."""
+    if n_jobs != -1 or not gpu_memories():
+        return n_jobs
+    return max(1, min(joblib.cpu_count(), sum(int(memory // GB_FOR_A_RUN) for memory in gpu_memories())))
 
 
 def in_worker(call: Callable[[], Result]) -> Result:

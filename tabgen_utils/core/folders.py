@@ -24,6 +24,10 @@ def cache_folder() -> Path:
     return folder_from("TABGEN_CACHE", ROOT / "data/cache" if in_checkout else platformdirs.user_cache_path("tabgen"))
 
 
+def cache_bytes() -> int:
+    return sum(path.stat().st_size for path in cache_folder().rglob("*"))
+
+
 @contextmanager
 def atomic(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` only once it is fully written."""

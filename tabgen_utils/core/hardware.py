@@ -7,10 +7,7 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import joblib
 import torch
-
-GB_FOR_A_RUN = 12  # of GPU memory: fine-tuning the largest LaTable on the widest table, with room to spare
 
 
 def pick_device(device: str = "auto") -> torch.device:
@@ -26,13 +23,6 @@ def pick_device(device: str = "auto") -> torch.device:
 def gpu_memories() -> list[float]:
     """Each GPU's memory, in GB."""
     return [torch.cuda.get_device_properties(i).total_memory / 1e9 for i in range(torch.cuda.device_count())]
-
-
-def n_workers(n_jobs: int) -> int:
-    """-1 means every core, but no more runs than the GPUs have room for."""
-    if n_jobs != -1 or not torch.cuda.is_available():
-        return n_jobs
-    return max(1, min(joblib.cpu_count(), sum(int(memory // GB_FOR_A_RUN) for memory in gpu_memories())))
 
 
 def take_a_gpu() -> None:

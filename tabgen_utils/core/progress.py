@@ -12,4 +12,4 @@ Item = TypeVar("Item")
 def progress(items: Iterable[Item], label: str | None, **options: Any) -> Iterable[Item]:
     """Short work shows no bar. In a worker only long work does, as its parent already counts the units."""
     delay = 120 if multiprocessing.parent_process() else 2
-    return tqdm(items, label, leave=False, delay=delay, mininterval=1, disable=not label, **options)
+    return tqdm(items, label, leave=False, delay=delay, mininterval=1, **options) if label else items

@@ -53,9 +53,13 @@ class Shelf:
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
 
+    def whole(self) -> Self:
+        """The shelf that this one is a part of."""
+        return self.open(Path(self.place))
+
     def map(self, function: Callable[[Any], Entry | None]) -> "Shelf":
         """Apply a function to every item. It is done once for the whole shelf, so that its parts share the work."""
-        mapped = Shelf.open(cached_folder(map_shelf, shelf=Shelf.open(Path(self.place)), function=function))
+        mapped = Shelf.open(cached_folder(map_shelf, shelf=self.whole(), function=function))
         return mapped[mapped.catalogue.index.isin(self.catalogue.index)]
 
 

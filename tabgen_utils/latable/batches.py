@@ -9,9 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from tabgen_utils.core.cache import cached
 from tabgen_utils.core.progress import progress
 from tabgen_utils.core.shelf import Entry, Shelf
-from tabgen_utils.core.text import embed
+from tabgen_utils.core.text import DUMMY_ENCODER, embed
 from tabgen_utils.data.corpus import CorpusTable
 from tabgen_utils.latable.coding import Coding, fill_gaps
 from tabgen_utils.latable.diffusion import denoising_loss, draw_given, draw_scores, draw_sigma, ranks_among
@@ -63,11 +64,16 @@ def texts_of(coded: Shelf) -> list[str]:
     return list(dict.fromkeys(text for table in coded for text in table.texts))
 
 
-def embed_corpus(corpus: Shelf, encoder: str) -> Shelf:
-    """Put every string that pre-training reads into the embedding cache, and return the coded tables."""
-    coded = corpus.map(code_table)
+def embed_strings(coded: Shelf, encoder: str) -> None:
     for first in progress(range(0, len(coded), 100), "embedding"):
         embed(texts_of(coded[first : first + 100]), encoder)
+
+
+def embed_corpus(corpus: Shelf, encoder: str) -> Shelf:
+    """Return the coded tables. The first call for a corpus puts all its strings into the embedding cache."""
+    coded = corpus.map(code_table)
+    if encoder != DUMMY_ENCODER:
+        cached(embed_strings, coded=coded.whole(), encoder=encoder)
     return coded
 
 

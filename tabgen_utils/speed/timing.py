@@ -45,6 +45,8 @@ def observe(call: Callable[[], Any]) -> dict[str, Any]:
     threading.Thread(target=watch, daemon=True).start()
     start = time.perf_counter()
     result = call()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     seconds = time.perf_counter() - start
     done.set()
     return {"seconds": seconds, "peak_mb": peak / 1e6} | (result if isinstance(result, dict) else {})

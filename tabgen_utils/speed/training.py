@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from tabgen_utils.core.cache import cached_folder
-from tabgen_utils.core.folders import cache_folder
+from tabgen_utils.core.folders import cache_bytes, cache_folder
 from tabgen_utils.core.hardware import mixed_precision, pick_device
 from tabgen_utils.core.shelf import Shelf
 from tabgen_utils.core.text import DUMMY_ENCODER, SMALL_ENCODER
@@ -26,6 +25,7 @@ from tabgen_utils.latable.batches import embed_corpus
 from tabgen_utils.latable.generator import LaTable
 from tabgen_utils.latable.methods import FineTuning
 from tabgen_utils.latable.network import Architecture
+from tabgen_utils.speed.timing import observe
 from tabgen_utils.speed.workloads import Call, flights
 from tabgen_utils.tabret import pretraining as tabret
 
@@ -57,15 +57,11 @@ def corpus_of(n_tables: int) -> Shelf:
 
 def with_disk(call: Call) -> Call:
     """Report also by how much the call makes the cache grow."""
-
-    def megabytes() -> float:
-        return sum(path.stat().st_size for path in cache_folder().rglob("*")) / 1e6
-
-    before = megabytes()
+    before = cache_bytes()
 
     def measured() -> dict[str, float]:
         call()
-        return {"disk_mb": megabytes() - before}
+        return {"disk_mb": (cache_bytes() - before) / 1e6}
 
     return measured
 
@@ -82,21 +78,13 @@ def corpus_pretraining(size: int, settings: latable.Pretraining, device: str) ->
     return functools.partial(latable.pretrain_latable, corpus_of(size), settings, "copies", device=device)
 
 
-def seconds(call: Call, device: str) -> float:
-    start = time.perf_counter()
-    call()
-    if pick_device(device).type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
-
-
 def matrix_rate(device: str) -> float:
     """The best of five timings of large matrix products, in GFLOP/s, at the precision that training uses."""
     hardware = pick_device(device)
     side = 8192 if hardware.type == "cuda" else 2048
     with mixed_precision(hardware):
         matrix = torch.randn(side, side, device=hardware) @ torch.eye(side, device=hardware)
-    return 2 * side**3 / min(seconds(lambda: matrix @ matrix, device) for _ in range(5)) / 1e9
+    return 2 * side**3 / min(observe(lambda: matrix @ matrix)["seconds"] for _ in range(5)) / 1e9
 
 
 def rate_of(call: Call, n_rows: int, device: str) -> Call:
@@ -105,7 +93,7 @@ def rate_of(call: Call, n_rows: int, device: str) -> Call:
     def measured() -> dict[str, float]:
         with FlopCounterMode(display=False) as counter:
             call()
-        took = seconds(call, device)
+        took = observe(call)["seconds"]
         rate = counter.get_total_flops() / took / 1e9
         return {"seconds": took, "rows_per_second": n_rows / took, "gflops": rate, "matrix_gflops": matrix_rate(device)}
 
