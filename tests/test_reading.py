@@ -41,6 +41,8 @@ VARIANTS = {
     "declared separator": f"sep=;\n{GERMAN}".encode(),
     "title": f"Clinic export\n\n{CLEAN}".encode(),
     "padded title and empty rows": f"Clinic export,,,,,,\n{CLEAN},,,,,,\n\n".encode(),
+    "rows of nothing but gaps": (CLEAN.replace("member\n", "member\n,,-,-,-,,\n") + "NULL," * 6 + "N/A").encode(),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0").encode(),
     "stray spaces": CLEAN.replace("zip,", " zip , ").replace("low", " low ").replace(",3,", ", 3 ,").encode(),
     "full-width digits": CLEAN.replace("70.25", "\uff17\uff10\uff0e\uff12\uff15").encode(),
     "spelled gaps": CLEAN.replace(",,12", ",NULL,12").replace("25,,", "25,?,").encode(),
@@ -89,6 +91,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     [
         ("", "empty"),
         ("a,b\n", "no rows"),
+        ("a,b\nNULL,N/A\n", "all its values are missing"),
         ("a,b\nx\0y,1\n", "not text"),
         ("a,b,c\nx,u,1\ny,v,2\nTotal,,3\n", "row 4 looks like a total"),
         ("a,b\nkg,x\n1.5,x\n2.5,y\n3.5,y\n", "'a' holds numbers, but also 'kg'"),

@@ -90,7 +90,7 @@ class TextColumn:
 
     def __init__(self, name: str, cells: pd.Series) -> None:
         self.name, (self.codes, distinct) = name, pd.factorize(cells)
-        texts = pd.Series(distinct, dtype=object).str.strip()
+        texts = pd.Series(distinct, dtype=object).str.replace("\u00a0", " ").str.strip()
         self.words = texts[~texts.str.lower().isin(ALWAYS_GAPS)]
         self.doubtful = self.words.str.lower().isin(GAPS_AMONG_NUMBERS)
         self.values = self.words[~self.doubtful]

@@ -126,6 +126,12 @@ def read_table(
         if unknown := [name for name in text if name not in cells.columns]:
             raise ValueError(f"it has no column {listing(unknown)}. Its columns are {listing(cells.columns)}.")
         # Semicolons go with decimal commas as often as not, so there the file has to show which it uses.
-        return parse_columns(cells, list(text), decimal, None if separator == ";" else ".", dayfirst)
+        options = list(text), decimal, None if separator == ";" else ".", dayfirst
+        table = parse_columns(cells, *options)
+        # A row of dashes or NAs is an empty row too, and must not decide any column's type.
+        filled = table.notna().any(axis=1)
+        if not filled.any():
+            raise ValueError("all its values are missing.")
+        return table if filled.all() else parse_columns(cells[filled].reset_index(drop=True), *options)
     except (ValueError, EOFError, csv.Error, zipfile.BadZipFile, gzip.BadGzipFile) as error:
         raise ValueError(f"Cannot read {path}: {error}") from None
