@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tabgen_utils.results.claims import Estimate, claim, gain, log_slope
+from tabgen_utils.results.claims import Estimate, beats, claim, gain, log_slope
 from tabgen_utils.results.files import save_table
 from tabgen_utils.results.tables import QUOTED, mark_best, summary
 
@@ -61,3 +61,10 @@ def test_an_estimate_is_students_interval_of_the_paired_differences():
 )
 def test_verdicts_follow_the_interval(estimate, needs, verdict):
     assert claim("", "", estimate, **needs)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("task", "quoted"), [("a", "+0.10"), ("not in the paper", "+0.30")])
+def test_a_published_gain_is_quoted_over_the_tasks_that_were_run(task, quoted):
+    paper = pd.DataFrame({"task": [*"abab"], "method": [*"xxyy"], "metric": "auc", "mean": [0.6, 1.0, 0.5, 0.5]})
+    runs = pd.DataFrame({"task": task, "method": [*"xxyy"], "seed": [0, 1, 0, 1], "auc": [0.8, 0.8, 0.6, 0.6]})
+    assert beats("x beats y", runs, paper, "x", "y", "auc")["paper, quoted"] == quoted

@@ -70,3 +70,11 @@ def claim(text: str, paper: str, ours: Estimate | str, above: float = 0, below: 
     else:
         verdict = "reproduced" if (ours.mean > threshold) == (below is None) else "not reproduced"
     return {"claim": text, "paper, quoted": paper, "ours": str(ours), "needs": needs, "verdict": verdict}
+
+
+def beats(text: str, runs: pd.DataFrame, paper: pd.DataFrame, method: str, other: str, metric: str) -> dict[str, str]:
+    """The claim that one method is above another. The paper's gain is taken over our tasks, if it has any of them."""
+    paired = (scores(runs, method, metric) - scores(runs, other, metric)).dropna()
+    shared = paper["task"].isin(paired.index.get_level_values("task"))
+    theirs = published_gain(paper[shared] if shared.any() else paper, method, other, metric)
+    return claim(text, theirs, Estimate.of(paired))
