@@ -10,6 +10,8 @@ for variable in TABGEN_DATA TABGEN_CORPUS TABGEN_CACHE TABGEN_FIGURES; do
 done
 if [ ! -d "${TABGEN_DATA:-.}" ]; then echo "TABGEN_DATA does not name a folder." >&2 && exit 2; fi
 cd "$(dirname "$0")"
+# PyTorch's threads spin while they wait for each other, which is many times slower once another program takes a core.
+export OMP_WAIT_POLICY=${OMP_WAIT_POLICY:-passive}
 
 set_up() {
   if [ "$(basename "${CONDA_DEFAULT_ENV:-none}")" = tabgen ]; then return; fi

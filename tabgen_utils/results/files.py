@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from IPython.core.pylabtools import print_figure
 from IPython.display import Image, Markdown
 from matplotlib.figure import Figure
 
@@ -74,10 +75,10 @@ def save_table(folder: Path, name: str, table: pd.DataFrame, caption: str) -> Ma
 
 
 def save_figure(folder: Path, name: str, figure: Figure, caption: str) -> Image:
-    """Write the two files, with the caption under the picture, and return it for display."""
+    """Write the two files, with the caption under the picture, and return a smaller copy for display."""
     lines = textwrap.fill(f"{caption.strip()} Profile: {folder.name}.", round(16 * figure.get_figwidth()))
     figure.text(0.01, -0.02, lines, fontsize=8, color="0.3", va="top")
     for suffix in ("png", "pdf"):
         with atomic(folder / f"{name}.{suffix}") as scratch:
             figure.savefig(scratch, bbox_inches="tight", dpi=130, metadata={"CreationDate": None})
-    return Image((folder / f"{name}.png").read_bytes(), width=round(85 * figure.get_figwidth()))
+    return Image(print_figure(figure))
