@@ -1,7 +1,9 @@
 """The cache, resuming, profiles and the script."""
 
+import json
 import multiprocessing
 import os
+import re
 import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -159,3 +161,13 @@ def test_workers_share_out_the_cores(empty_cache):
 def test_a_notebooks_first_code_cell_holds_its_parameters(path):
     first = next(cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
     assert first.metadata["tags"] == ["parameters"]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+def test_a_notebook_is_committed_with_the_clean_outputs_of_one_run(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert not [output for output in outputs if output.get("name") == "stderr" or output.output_type == "error"]
+    assert not re.search(r"widget-view|site-packages|[ '(]/(home|tmp|Users|root)/", json.dumps(outputs))
+    assert path.stat().st_size < 1.2e6
