@@ -6,7 +6,7 @@ import pytest
 
 from tabgen_utils.results.claims import Estimate, beats, claim, gain, log_slope
 from tabgen_utils.results.files import save_table
-from tabgen_utils.results.tables import QUOTED, mark_best, summary
+from tabgen_utils.results.tables import QUOTED, mark_best, summary, without_unrun
 
 
 def runs_of(metric, **scores):
@@ -20,6 +20,13 @@ def test_a_summary_sets_ours_above_the_papers_and_shows_what_is_absent():
     assert table.loc[("TabRet", "AUC", "ours"), ["Stroke", "HDHI"]].tolist() == ["81.00 (1.41)", "not run"]
     assert table.loc[("TabRet", "AUC", QUOTED), ["Stroke", "mean"]].tolist() == ["80.73 (3.83)", "80.73"]
     assert table.loc[("MLP", "AUC", "ours"), "Stroke"] == "failed: why"
+
+
+def test_a_headline_leaves_out_the_tasks_that_were_not_run():
+    runs = runs_of("auc", TabRet=[80, 82])
+    assert list(without_unrun(summary(runs, ["auc"], "tabret_table1"))) == ["Stroke", "mean"]
+    stand_in = without_unrun(summary(runs.assign(task="survey"), ["auc"], "tabret_table1"))
+    assert list(stand_in) == ["survey", "mean"] and QUOTED not in stand_in.index.get_level_values("source")
 
 
 @pytest.mark.parametrize(

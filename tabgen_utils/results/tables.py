@@ -76,6 +76,13 @@ def summary(runs: pd.DataFrame, metrics: list[str], quoted: str | None = None, d
     return table.astype(object).where(table.notna(), "")
 
 
+def without_unrun(table: pd.DataFrame) -> pd.DataFrame:
+    """Fit a terminal: leave out the tasks on which nothing ran, and the quoted rows that are then empty."""
+    ours = table[table.index.get_level_values("source") == "ours"]
+    table = table.loc[:, ~ours.isin(["not run", ""]).all()]
+    return table[(table != "").any(axis=1)]
+
+
 def mark_best(table: pd.DataFrame, runs: pd.DataFrame, metric: str) -> pd.DataFrame:
     """Underline each task's best method among `runs`; bold if Welch's t-test puts it above every other at p < 0.05."""
     table = table.copy()
