@@ -106,9 +106,9 @@ def cached_folder(fill: Callable[..., None], /, **arguments: Any) -> Path:
 
 def n_workers(n_jobs: int) -> int:
     """-1 means every core, but no more runs than the GPUs have room for."""
-    if n_jobs != -1 or not gpu_memories():
+    if n_jobs != -1 or not (memories := gpu_memories()):
         return n_jobs
-    return max(1, min(joblib.cpu_count(), sum(int(memory // GB_FOR_A_RUN) for memory in gpu_memories())))
+    return max(1, min(joblib.cpu_count(), sum(int(memory // GB_FOR_A_RUN) for memory in memories)))
 
 
 def in_worker(call: Callable[[], Result]) -> Result:

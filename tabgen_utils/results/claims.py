@@ -37,12 +37,19 @@ def scores(runs: pd.DataFrame, method: str, metric: str) -> pd.Series:
     return runs[runs["method"] == method].set_index(UNIT)[metric]
 
 
+def differences(runs: pd.DataFrame, method: str, other: str, metric: str) -> pd.Series:
+    return (scores(runs, method, metric) - scores(runs, other, metric)).dropna()
+
+
 def gain(runs: pd.DataFrame, method: str, other: str, metric: str) -> Estimate:
     """How far one method is above another, paired by task and seed."""
-    return Estimate.of(scores(runs, method, metric) - scores(runs, other, metric))
+    return Estimate.of(differences(runs, method, other, metric))
 
 
-def published_gain(paper: pd.DataFrame, method: str, other: str, metric: str) -> str:
+def published_gain(runs: pd.DataFrame, paper: pd.DataFrame, method: str, other: str, metric: str) -> str:
+    """The paper's gain over the tasks on which we ran both methods, or over all of its own if it has none of those."""
+    shared = paper["task"].isin(differences(runs, method, other, metric).index.get_level_values("task"))
+    paper = paper[shared] if shared.any() else paper
     means = paper[paper["metric"] == metric].groupby("method")["mean"].mean()
     return f"{means[method] - means[other]:+.2f}"
 
@@ -73,8 +80,5 @@ def claim(text: str, paper: str, ours: Estimate | str, above: float = 0, below: 
 
 
 def beats(text: str, runs: pd.DataFrame, paper: pd.DataFrame, method: str, other: str, metric: str) -> dict[str, str]:
-    """The claim that one method is above another. The paper's gain is taken over our tasks, if it has any of them."""
-    paired = (scores(runs, method, metric) - scores(runs, other, metric)).dropna()
-    shared = paper["task"].isin(paired.index.get_level_values("task"))
-    theirs = published_gain(paper[shared] if shared.any() else paper, method, other, metric)
-    return claim(text, theirs, Estimate.of(paired))
+    """The claim that one method is above another."""
+    return claim(text, published_gain(runs, paper, method, other, metric), gain(runs, method, other, metric))
