@@ -21,6 +21,7 @@ from tabgen_utils.tabret.evidence_head import (
     class_log_likelihoods,
     score_weights,
 )
+from tabgen_utils.tabret.evidence_scores import OwnScores
 from tabgen_utils.tabret.gaussian_process import GaussianProcess, likelihood_gradient
 from tabgen_utils.tabret.token_columns import fit_columns
 
@@ -56,13 +57,31 @@ def test_a_scores_likelihood_has_the_best_intercept(rng):
 
 
 def test_the_prior_follows_shares_and_the_named_column_and_the_labels_overrule_it(rng):
-    sources = pd.DataFrame({"column": ["a", "b", "c"], "share": [0.1, 0.5, 0.9]})
-    prior = softmax(ScorePrior(sources, np.ones(3)).log_weights(0.1))
+    sources = pd.DataFrame({"column": ["a", "b", "c"], "share": [0.1, 0.5, 0.9], "spread": 1, "is_own": False})
+    prior = softmax(ScorePrior(sources).log_weights(0.1))
     assert prior[0, 0] == pytest.approx(prior[1, 2]) and prior[0, 0] == pytest.approx(prior.max())
-    named = softmax(ScorePrior(sources, np.ones(3), "b").log_weights(None))
+    named = softmax(ScorePrior(sources, "b").log_weights(None))
     assert named[:, 1].sum() / named[:, 0].sum() == pytest.approx(3 * SETTINGS.named_odds)
     scores = rng.normal(size=(100, 3))
-    assert score_weights(scores, 1.0 * (scores[:, 1] < -1), True, ScorePrior(sources, np.ones(3)))[1, 1] > 0.99
+    assert score_weights(scores, 1.0 * (scores[:, 1] < -1), True, ScorePrior(sources))[1, 1] > 0.99
+
+
+def test_the_tables_own_scores_have_their_share_of_the_prior_and_a_namesake_is_not_the_named_column():
+    sources = pd.DataFrame({"column": ["a", "b", "b"], "share": 0.3, "spread": 1, "is_own": [False, False, True]})
+    assert softmax(ScorePrior(sources).log_weights(0.1))[:, 2].sum() == pytest.approx(SETTINGS.own_share)
+    assert softmax(ScorePrior(sources, "b").log_weights(0.1))[:, 2].sum() < 0.01
+
+
+def test_a_columns_own_score_takes_in_the_columns_that_go_with_it(rng):
+    hidden = rng.normal(size=2000)
+    table = pd.DataFrame(hidden[:, None] * [1, 1, 1, 1, 0] + rng.normal(size=(2000, 5)), columns=list("abcde"))
+    reader = features.Features(table, fit_columns(table), len(table))
+    components = reader(table) @ features.component_rotation(reader(table))
+    own = OwnScores(reader, features.Inputs(reader(table), components, np.empty((2000, 0))))
+    scores = pd.DataFrame(own(components), columns=own.sources["column"])
+    np.testing.assert_allclose(scores.std(), 1, atol=0.01)
+    assert np.corrcoef(scores["a"], hidden)[0, 1] > np.corrcoef(table["a"], hidden)[0, 1] + 0.12
+    assert np.corrcoef(scores["e"], table["e"])[0, 1] > 0.9
 
 
 def test_components_are_uncorrelated_and_share_one_unit_of_variance(rng):
@@ -165,7 +184,7 @@ def test_too_many_levels_for_memory_leave_the_commonest(rng, monkeypatch):
 
 def test_a_lone_match_among_unrelated_columns_does_not_put_useless_scores_first(rng):
     sources = pd.DataFrame({"column": ["a"], "share": [0.5]})
-    assert [ScorePrior(sources, np.ones(1), None, share).trust for share in (0.1, 0.4, 1)] == [0.25, 1, 1]
+    assert [ScorePrior(sources, None, share).trust for share in (0.1, 0.4, 1)] == [0.25, 1, 1]
     design = np.c_[np.ones(20), rng.normal(size=(20, 2)) * 1e-3]  # too faint to move the prior
     for trust in (0.25, 1):
         assert averaged_coefficients(design, np.arange(20.0) % 2, True, trust)[1] == pytest.approx(trust, abs=0.01)

@@ -76,6 +76,17 @@ def test_words_and_bands_are_read(people):
     }
 
 
+def test_a_stray_value_or_a_filler_word_does_not_cost_a_match(people):
+    is_married = people["Age"] + np.random.default_rng(0).normal(0, 10, len(people)) > 40
+    table = people[["Age", "height_m"]].assign(
+        gender=people["sex"].map({1: "Male", 0: "Female"}), is_married=is_married
+    )
+    table.loc[0, "gender"] = "Other"
+    matches = found(table)
+    assert matches["gender"] == ("SEX", {"Male": 1, "Female": 2, "Other": None})
+    assert matches["is_married"] == ("MARITAL", {True: 1, False: 5})
+
+
 def test_an_unrelated_table_gets_no_match():
     assert found(load_rdataset("ggplot2/diamonds").head(1000)) == {}
 

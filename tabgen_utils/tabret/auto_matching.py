@@ -10,7 +10,7 @@ import torch
 from tabgen_utils.tabret.autoencoder import Network
 from tabgen_utils.tabret.match_candidates import SETTINGS, Candidate, candidates_for, name_odds, worded_levels
 from tabgen_utils.tabret.matching import Matches, matches_by_name
-from tabgen_utils.tabret.meanings import Meanings
+from tabgen_utils.tabret.meanings import Meanings, gist
 from tabgen_utils.tabret.retokenizing import encode_rows
 from tabgen_utils.tabret.token_columns import Column
 from tabgen_utils.tabret.value_matching import answers_of
@@ -64,7 +64,8 @@ def find_matches(table: pd.DataFrame, own: Sequence[Column], network: Network) -
     long = [column.name for column in own if len(column.levels) > SETTINGS.max_levels]
     own, known = [column for column in own if column.name not in long], network.columns
     texts = [text for column in known for text in answers_of(column).values()]
-    meanings = Meanings([*texts, *(str(column.name) for column in own)], known)
+    names = [text for column in own for text in (str(column.name), gist(column.name))]
+    meanings = Meanings([*texts, *names], known)
     levels, groups = [worded_levels(column) for column in known], []
     for column in own:
         by_name = name_odds(column, known, levels, meanings)

@@ -1,6 +1,6 @@
 """Ours: the evidence head's linear part, which needs no validation set.
 
-It averages the pre-trained model's scores by how well each fits the labels, and adds a shrunk linear model of the
+It averages ready-made scores by how well each fits the labels, and adds a shrunk linear model of the
 table's own columns. How far to shrink is averaged over too, by marginal likelihood.
 """
 
@@ -22,6 +22,7 @@ class EvidenceSettings:
     spread_penalty: float = 1.0
     rate_penalty: float = 0.4
     side_bonus: float = 1.5
+    own_share: float = 0.4
     named_odds: float = 50.0
     trusted_share: float = 0.4  # of columns matched, from which the scores are trusted in full
     # The likelihood of a score.
@@ -44,8 +45,7 @@ SETTINGS = EvidenceSettings()
 class ScorePrior:
     """Which score a target is likely to resemble, before any label is read. It names no column of any table."""
 
-    sources: pd.DataFrame  # each score's column, and the share of its category
-    spreads: np.ndarray  # each score's standard deviation over the user's rows
+    sources: pd.DataFrame  # each score's column, its category's share, its spread over the user's rows, and is_own
     similar_to: Hashable = None
     matched_share: float = 1.0  # of the user's columns
 
@@ -62,19 +62,22 @@ class ScorePrior:
                     - rate_penalty (logit(share) - logit(rate))^2   for categories as frequent as the target
                     + side_bonus                      if both are the minority, or both the majority
 
-        The column that the user named then gets `named_odds` times the weight that all had.
+        The table's own scores then get `own_share` of the weight, and the column that the user named `named_odds` times
+        what all had.
         """
-        n_siblings = self.sources.groupby("column", sort=False)["share"].transform("size").to_numpy(float)
-        either_way = (
-            -SETTINGS.sibling_penalty * np.log(n_siblings) - SETTINGS.spread_penalty * np.log(self.spreads) ** 2
-        )
+        is_own, spreads = self.sources["is_own"].to_numpy(bool), self.sources["spread"].to_numpy(float)
+        n_siblings = self.sources.groupby(["is_own", "column"], sort=False)["share"].transform("size").to_numpy(float)
+        either_way = -SETTINGS.sibling_penalty * np.log(n_siblings) - SETTINGS.spread_penalty * np.log(spreads) ** 2
         priors = np.stack([either_way, either_way])
         if rate is not None:
             odds = logit(self.sources["share"].to_numpy(float).clip(1e-3, 1 - 1e-3))
             odds = np.stack([odds, -odds])
             priors += SETTINGS.side_bonus * (odds * logit(rate) > 0) - SETTINGS.rate_penalty * (odds - logit(rate)) ** 2
+        if is_own.any():
+            odds_so_far = logsumexp(priors[:, is_own]) - logsumexp(priors[:, ~is_own])
+            priors[:, is_own] += logit(SETTINGS.own_share) - odds_so_far
         if self.similar_to is not None:
-            is_named = np.array([name == self.similar_to for name in self.sources["column"]])
+            is_named = np.array([name == self.similar_to for name in self.sources["column"]]) & ~is_own
             priors[:, is_named] += np.log(SETTINGS.named_odds) + logsumexp(priors) - logsumexp(priors[:, is_named])
         return priors
 

@@ -1,4 +1,6 @@
-"""Ours: what the pre-trained model believes about the columns that a table lacks. Each belief is a ready-made score."""
+"""Ours: ready-made scores for a target, which may resemble a pre-training column or one of its own table's."""
+
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -6,11 +8,13 @@ import torch
 from torch import Tensor
 
 from tabgen_utils.tabret.autoencoder import Network
+from tabgen_utils.tabret.features import Features, Inputs
 from tabgen_utils.tabret.retokenizing import Attached, chunk_size
 from tabgen_utils.tabret.token_columns import Column
 
 MIN_SHARE = 0.02
 N_ASKED = 24  # columns in one pass
+MAX_OWN = 200  # scores from the table's own columns
 
 
 def scored_levels(column: Column) -> list[int]:
@@ -22,22 +26,27 @@ def scored_levels(column: Column) -> list[int]:
     return common or [int(np.argmax(shares or [0]))]
 
 
+def sources_of(levels: Iterable[tuple[Column, int]], is_own: bool) -> pd.DataFrame:
+    """Say which column and category each score stands for, and how frequent that category is."""
+    rows = []
+    for column, k in levels:
+        level, share = (column.levels[k], column.shares[k]) if column.levels else (None, 0.5)
+        rows.append((column.name, level, column.meanings.get(level, ""), share))
+    return pd.DataFrame(rows, columns=["column", "category", "meaning", "share"], dtype=object).assign(is_own=is_own)
+
+
 class Evidence:
     """The log-odds of each common category, and the value of each number, for the `asked` pre-training columns."""
 
     def __init__(self, network: Network, attached: Attached, asked: list[int]) -> None:
         self.network, self.attached, self.passes = network, attached, []
-        sources = []
+        levels = []
         by_size = sorted(asked, key=lambda j: network.columns[j].n_outputs)  # a pass is padded to its largest column
         for group in np.array_split(by_size, -(-len(asked) // N_ASKED)):
-            places = []
-            for place, column in enumerate(network.columns[j] for j in group):
-                for k in scored_levels(column):
-                    level, share = (column.levels[k], column.shares[k]) if column.levels else (None, 0.5)
-                    places.append((place, k))
-                    sources.append((column.name, level, column.meanings.get(level, ""), share))
+            places = [(place, k) for place, j in enumerate(group) for k in scored_levels(network.columns[j])]
+            levels += [(network.columns[group[place]], k) for place, k in places]
             self.passes.append((attached.numbers.new_tensor(group), *attached.numbers.new_tensor(places).T))
-        self.sources = pd.DataFrame(sources, columns=["column", "category", "meaning", "share"], dtype=object)
+        self.sources = sources_of(levels, is_own=False)
 
     @torch.no_grad()
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
@@ -64,3 +73,44 @@ class Straightening:
 
     def __call__(self, scores: np.ndarray, components: np.ndarray) -> np.ndarray:
         return (scores - self.mean + components @ self.slopes) / self.scale
+
+
+class OwnScores:
+    """For each number and common category of the table: all components, each weighted by its covariance with it.
+
+    Columns are collected because they bear on one subject, so a target is often like one of them. These scores cover
+    what pre-training lacks, and they learn from the unlabelled rows.
+    """
+
+    def __init__(self, features: Features, inputs: Inputs) -> None:
+        levels = [
+            (first + k, column, k)
+            for first, column in zip(features.first, features.columns, strict=True)
+            for k in scored_levels(column)
+            if k < features.n_levels
+        ]
+        slopes = (inputs.components.T @ inputs.features)[:, [place for place, _, _ in levels]] / len(inputs.features)
+        spreads = np.sqrt(inputs.components.var(0) @ slopes**2)  # components are uncorrelated
+        kept = np.argsort(-spreads, kind="stable")[:MAX_OWN]
+        self.slopes = slopes[:, kept] / (spreads[kept] + 1e-6)
+        self.sources = sources_of((levels[i][1:] for i in kept), is_own=True)
+
+    def __call__(self, components: np.ndarray) -> np.ndarray:
+        return components @ self.slopes
+
+
+class Scores:
+    """The network's scores and then the table's own, standardised on the `reference` rows, whose `inputs` are given."""
+
+    def __init__(self, evidence: Evidence, features: Features, reference: pd.DataFrame, inputs: Inputs) -> None:
+        self.evidence, beliefs = evidence, evidence(reference)
+        self.straightening, self.own = Straightening(beliefs, inputs.components), OwnScores(features, inputs)
+        sources = evidence.sources.assign(spread=beliefs.std(0) + 1e-3), self.own.sources.assign(spread=1.0)
+        self.sources = pd.concat([part for part in sources if len(part)], ignore_index=True)
+        self.of_reference = self.joined(beliefs, inputs.components)
+
+    def joined(self, beliefs: np.ndarray, components: np.ndarray) -> np.ndarray:
+        return np.hstack([self.straightening(beliefs, components), self.own(components)])
+
+    def __call__(self, rows: pd.DataFrame, components: np.ndarray) -> np.ndarray:
+        return self.joined(self.evidence(rows), components)

@@ -22,7 +22,7 @@ class Inputs(NamedTuple):
 
     features: np.ndarray
     components: np.ndarray
-    scores: np.ndarray  # from the pre-trained network, if any column is matched
+    scores: np.ndarray  # ready-made ones for the target, if any column is matched
 
     def take(self, rows: np.ndarray) -> "Inputs":
         return Inputs(*(part[rows] for part in self))
@@ -38,27 +38,28 @@ class Features:
         self.columns, self.n_levels = columns, max((column.n_outputs for column in columns), default=1)
         while self.n_levels > 2 and n_rows * sum(min(c.n_outputs, self.n_levels) for c in columns) > MAX_CELLS:
             self.n_levels -= 1
-        raw, kinds = self.raw(table)
-        is_level, self.is_copy = kinds == "level", kinds == "copy"
+        raw, is_level, self.first = self.raw(table)
         known = np.ma.masked_invalid(raw)
         self.mean = known.mean(0).filled(0)
         spread = np.sqrt(known.var(0).filled(0) + LEVEL_VARIANCE * is_level)
         self.scale = np.where(spread > 0, spread, np.inf)
 
-    def raw(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        parts, kinds = [np.empty((len(table), 0))], []
+    def raw(self, table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """Return the features, which of them are indicators, and the place of each column's first."""
+        parts, is_level, first = [np.empty((len(table), 0))], list[bool](), []
         for column in self.columns:
             cells = column.encode(table[column.name])[:, None]
+            first.append(len(is_level))
             if isinstance(column.described, Number):
                 parts += [cells, column.described.numbers(table[column.name])[:, None]]
-                kinds += ["score", "copy"]
+                is_level += [False, False]
                 if column.described.gap_share:
                     parts.append(np.isnan(cells))
-                    kinds.append("level")
+                    is_level.append(True)
             else:
                 parts.append(cells == np.arange(min(column.n_outputs, self.n_levels)))
-                kinds += ["level"] * parts[-1].shape[1]
-        return np.hstack(parts), np.array(kinds, str)
+                is_level += [True] * parts[-1].shape[1]
+        return np.hstack(parts), np.array(is_level, bool), first
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         return np.nan_to_num((self.raw(table)[0] - self.mean) / self.scale, copy=False).clip(-CLIP, CLIP)

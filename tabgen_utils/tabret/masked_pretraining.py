@@ -83,6 +83,7 @@ def pretrain_tabret(
     state_file: Path | None = None,
     value_labels: Mapping[Any, Mapping[Any, str]] | None = None,
     description: Description | None = None,
+    earlier: Path | None = None,
 ) -> saved_files.Saved:
     """Train every module on a pretext task. `data` says in words what the table is.
 
@@ -105,7 +106,7 @@ def pretrain_tabret(
         "min_people": description.min_people,
         "protected": [[name, words] for name, words in description.protected.items()],
     }
-    return pretrain(KIND, network, batch_loss, settings, state_file, seed=seed, **described)
+    return pretrain(KIND, network, batch_loss, settings, state_file, earlier, seed=seed, **described)
 
 
 def load_weights(checkpoint: str | Path | None) -> saved_files.Saved:

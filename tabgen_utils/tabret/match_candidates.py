@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import logsumexp, ndtr
 
 from tabgen_utils.tabret.matching import Match, misfits
-from tabgen_utils.tabret.meanings import Meanings, spelled_out
+from tabgen_utils.tabret.meanings import Meanings, gist, spelled_out
 from tabgen_utils.tabret.token_columns import Column
 from tabgen_utils.tabret.value_matching import MIN_COVERED, answers_of, flag_values, has_yes, proposals
 
@@ -122,7 +122,7 @@ def name_odds(ours: Column, known: Sequence[Column], levels: Sequence[set[str]],
     if flag_values(ours):  # only the name of a level can tie a flag to a longer list
         likenesses *= [len(answers_of(theirs)) == 2 or has_yes(theirs) for theirs in known]
     if len(answers_of(ours)) == 2:
-        likenesses = np.maximum(likenesses, [level_likeness(str(ours.name), words, meanings) for words in levels])
+        likenesses = np.maximum(likenesses, [level_likeness(gist(ours.name), words, meanings) for words in levels])
     if len(own := worded_levels(ours)) > 1:  # "Male" and "Female" tell enough under any name
         likenesses = np.maximum(likenesses, [SETTINGS.even_likeness * (own <= words) for words in levels])
     return SETTINGS.name_weight * (likenesses - SETTINGS.even_likeness)
@@ -139,7 +139,7 @@ def candidates_for(
             return
         theirs = known[place]
         meanings.add(answers_of(ours).values())
-        for recoding, value_odds, is_guess in proposals(ours, str(ours.name), values, theirs, meanings.likeness):
+        for recoding, value_odds, is_guess in proposals(ours, gist(ours.name), values, theirs, meanings.likeness):
             match = Match(theirs, recoding)
             cells = theirs.encode(match.recode(sample)).astype(np.float32)
             placed = cells[~np.isnan(cells)]

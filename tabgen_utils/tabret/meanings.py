@@ -24,6 +24,11 @@ def telling_words(text: str) -> list[str]:
     return [word for word in words if word not in FILLERS] or words or [""]
 
 
+def gist(name: Hashable) -> str:
+    """What a flag's name says of someone: "married", for "ever_married" or "is married"."""
+    return " ".join(telling_words(str(name)))
+
+
 def stem(name: Hashable) -> str:
     """Surveys number the versions of a question, as in INCOME2."""
     return spelled_out(name).rstrip("0123456789 ")

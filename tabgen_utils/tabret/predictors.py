@@ -16,7 +16,7 @@ from tabgen_utils.tabret.autoencoder import Network
 from tabgen_utils.tabret.calibration import Intervals, best_sharpness, sharpened
 from tabgen_utils.tabret.committee import Committee
 from tabgen_utils.tabret.evidence_head import ScorePrior
-from tabgen_utils.tabret.evidence_scores import Evidence, Straightening
+from tabgen_utils.tabret.evidence_scores import Evidence, Scores
 from tabgen_utils.tabret.features import MAX_CELLS, Features, Inputs, component_rotation
 from tabgen_utils.tabret.retokenizing import Attached, Epochs, PaperHead, encode_rows, retokenize, train_epochs
 from tabgen_utils.tabret.token_columns import Column, target_column
@@ -65,13 +65,11 @@ class EvidencePredictor:
         features = self.features(reference)
         self.rotation = component_rotation(features)
         inputs, prior = Inputs(features, features @ self.rotation, np.empty((len(reference), 0))), None
-        self.evidence = evidence_of(attached, rows, seed) if attached else None
-        if self.evidence:
-            scores = self.evidence(reference)
-            self.straightening = Straightening(scores, inputs.components)
-            inputs = inputs._replace(scores=self.straightening(scores, inputs.components))
-            matched_share = len(self.evidence.attached.matched) / len(self.evidence.attached.columns)
-            prior = ScorePrior(self.evidence.sources, scores.std(0) + 1e-3, similar_to, matched_share)
+        self.scores = None
+        if attached and (evidence := evidence_of(attached, rows, seed)):
+            self.scores = Scores(evidence, self.features, reference, inputs)
+            inputs = inputs._replace(scores=self.scores.of_reference)
+            prior = ScorePrior(self.scores.sources, similar_to, len(attached.matched) / len(attached.columns))
         inputs = inputs.take(np.arange(len(y)))
         self.committee = Committee(inputs, as_targets(y, n_classes), n_classes > 0, prior, seed)
         self.rates = np.bincount(y) / len(y) if n_classes else None
@@ -92,9 +90,8 @@ class EvidencePredictor:
         for start in range(0, len(table), size):
             rows = table.iloc[start : start + size]
             features = self.features(rows)
-            components, scores = features @ self.rotation, np.empty((len(rows), 0))
-            if self.evidence:
-                scores = self.straightening(self.evidence(rows), components)
+            components = features @ self.rotation
+            scores = self.scores(rows, components) if self.scores else np.empty((len(rows), 0))
             yield Inputs(features, components, scores)
 
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
@@ -113,11 +110,12 @@ class EvidencePredictor:
 
     def resemblances(self) -> pd.DataFrame:
         """The pre-training categories that the target is taken to resemble, by weight."""
-        if not self.evidence:
+        if not self.scores:
             return pd.DataFrame(columns=["column", "category", "meaning", "weight"])
         outputs = [output for members in self.committee.folds for output in members.linear.outputs]
         weights = np.mean([output.weights.sum(0) for output in outputs], 0)
-        return self.evidence.sources.drop(columns="share").assign(weight=weights).nlargest(10, "weight")
+        known = self.scores.sources.assign(weight=weights)[~self.scores.sources["is_own"]]
+        return known[["column", "category", "meaning", "weight"]].nlargest(10, "weight")
 
 
 def evidence_of(attached: Attached, rows: pd.DataFrame, seed: int) -> Evidence | None:

@@ -29,6 +29,7 @@ UNITS = {
 }
 REUSE_PENALTY = 0.15  # on the likeness of a level that another value has taken
 MIN_LIKENESS = 0.55  # of a value to a level
+FULL_SAY = 0.05  # the share of the cells from which a value counts in full
 MIN_COVERED = 0.8  # share of the cells that a recoding must place
 NO_ANSWER = re.compile(r"don'?t know|not sure|refused|missing|unknown|not asked|^n/?a$|^\W*$", re.IGNORECASE)
 NUMBER = re.compile(r"(\d+(?:,\d{3})*(?:\.\d+)?)(k\b)?", re.IGNORECASE)
@@ -124,14 +125,15 @@ def by_meaning(ours: Column, theirs: Column, likeness: Likeness) -> Proposals:
     def alike(value: str, text: str) -> float:
         return 0.9 * text.casefold().startswith(value.casefold()) if len(value) == 1 else likeness(value, text)
 
-    answers, recoding, likenesses = answers_of(theirs), dict.fromkeys(ours.levels), []
+    answers, recoding, likenesses = answers_of(theirs), dict.fromkeys(ours.levels), {}
     table = {value: {k: alike(text, answers[k]) for k in answers} for value, text in answers_of(ours).items()}
     for value, row in sorted(table.items(), key=lambda item: -max(item[1].values())):
         best = max(row, key=lambda level: row[level] - REUSE_PENALTY * (level in recoding.values()))
         recoding[value] = best if row[best] >= MIN_LIKENESS else None
-        likenesses.append(row[best])
-    if likenesses:
-        yield Proposal(recoding, 10 * (float(np.mean(likenesses)) - 0.7))
+        likenesses[value] = row[best]
+    if likenesses:  # a stray value in a row or two says little about a column
+        weights = [min(ours.shares[ours.levels.index(value)], FULL_SAY) for value in likenesses]
+        yield Proposal(recoding, 10 * (float(np.average([*likenesses.values()], weights=weights)) - 0.7))
 
 
 def flag_values(column: Column) -> tuple[Any, Any] | None:
