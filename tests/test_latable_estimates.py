@@ -13,7 +13,7 @@ from tabgen_utils.latable.estimates import (
     regress,
 )
 from tabgen_utils.latable.in_context_denoiser import LOG_SHARPNESS, N_HEADS, relevance_of_fields
-from tabgen_utils.latable.support import HOT, MAIN, VARIANCE_FLOOR, Support, slice_moments
+from tabgen_utils.latable.support import HOT, MAIN, VARIANCE_FLOOR, Support, scores_within, slice_moments
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def support():
     """Two numbers, the second with ties, and a category of three levels: five coordinates."""
     x, y, z = torch.randn(3, 40, generator=torch.Generator().manual_seed(0))
     cells = torch.stack([x, (x + y).round(), (x + z).round().clamp(-1, 1) + 1], 1)
-    return Support(cells, torch.tensor([0, 0, 3]))
+    return Support(cells, torch.tensor([0, 0, 3]), tie_spread=1)
 
 
 X = torch.tensor([0.7, -0.4, 0.1, 1.5, 0.3]).view(1, 5, 1)
@@ -31,6 +31,15 @@ NOISE = torch.full((1, 5, 1), 0.5)
 def test_the_upper_half_of_a_normal_has_the_half_normals_moments():
     mean, variance = slice_moments(torch.tensor(0.5), torch.tensor(1.0))
     assert (mean.item(), variance.item()) == pytest.approx((math.sqrt(2 / math.pi), 1 - 2 / math.pi), abs=1e-5)
+
+
+def test_equal_numbers_fill_their_slice_or_keep_to_its_middle():
+    within = (torch.arange(2000) + 0.5) / 2000
+    low, high = torch.full_like(within, 0.5), torch.ones_like(within)
+    filling, apart = (scores_within(low, high, within, tie_spread) for tie_spread in (1, 0.25))
+    assert filling.min() == pytest.approx(0, abs=1e-3) and apart.min() > 0.5
+    torch.testing.assert_close(apart.mean(), filling.mean(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(4 * apart.std(), filling.std())
 
 
 def test_the_regression_is_the_gaussians_conditional(support):

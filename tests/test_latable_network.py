@@ -17,6 +17,7 @@ from tabgen_utils.latable.in_context_denoiser import InContextArchitecture, InCo
 from tabgen_utils.latable.methods import FineTuning
 from tabgen_utils.latable.paper_denoiser import RADIUS, Architecture, Network, table_texts
 from tabgen_utils.latable.support import Support
+from tabgen_utils.paper.training.episodes import as_the_support_sees_them
 from tabgen_utils.paper.training.latable_pretraining import Pretraining, held_out_loss, pretrain_latable
 from tabgen_utils.tables.description import Description
 
@@ -57,8 +58,10 @@ def test_permuting_columns_permutes_the_in_context_output(parts):
     network, order = randomised(InContextNetwork(InContextArchitecture(16, 1))), [2, 0, 3, 1]
     cells = torch.stack([torch.randn(30), torch.arange(30) % 3, torch.arange(30) % 2, torch.randn(30)], 1)
     state = torch.randn(1, 6, 4, 3)
-    straight = outputs(network.bind(Support(cells, N_LEVELS[0])), state)
-    permuted = outputs(network.bind(Support(cells[:, order], N_LEVELS[0, order])), state[:, :, order])
+    straight = outputs(network.bind(Support(cells, N_LEVELS[0], network.tie_spread)), state)
+    permuted = outputs(
+        network.bind(Support(cells[:, order], N_LEVELS[0, order], network.tie_spread)), state[:, :, order]
+    )
     torch.testing.assert_close(permuted, straight[:, :, order], atol=1e-3, rtol=1e-3)
 
 
@@ -140,6 +143,13 @@ def test_training_across_tables_learns_a_planted_dependence(tmp_path, shelve):
     assert rows["x"].corr(rows["y"]) > 0.7
     assert ((rows["x"] > 0.5) == (rows["sign"] == "plus")).mean() > 0.8
     assert generate("opposed", u=(0.0, 1.0), v=(0.0, 1.0)).corr().iloc[0, 1] < -0.7
+
+
+def test_an_episode_drops_what_its_support_cannot_show():
+    cells = torch.tensor([[0.1, 2, 1], [0.5, 0, 1], [0.3, 1, 0], [0.2, 2, 1]])
+    seen, n_levels = as_the_support_sees_them(cells, torch.tensor([0, 3, 2]), n_support=2)
+    assert n_levels.tolist() == [0, 2]
+    torch.testing.assert_close(seen[:, 1], torch.tensor([1, 0, torch.nan, 1]), equal_nan=True)
 
 
 def test_fine_tuning_stops_before_it_copies():

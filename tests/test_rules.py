@@ -236,3 +236,13 @@ def test_a_rule_about_people_must_hold_in_all_their_rows():
     table["arm"] = pd.Series(np.where(person % 3, "a", "b")).where(person % 2 == 0).mask(rng.random(600) < 0.2)
     rulebook = Rulebook.find(table, Description.fit(table, min_people=2))
     assert not any(broken.any() for broken in rulebook.broken(table).values())
+
+
+def test_a_persons_other_rows_do_not_fill_a_gap_that_a_rule_demands():
+    rng, person = np.random.default_rng(0), np.arange(600) % 100
+    table = pd.DataFrame({"patient_id": person, "smokes": rng.choice(["yes", "no"], 600)})
+    table["brand"] = pd.Series(rng.choice(list("abc"), 100)[person]).where(table["smokes"] == "yes")
+    model, lost = LaTable().fit(table), table["brand"].first_valid_index()
+    filled = model.impute(table.assign(brand=table["brand"].drop(lost)), draw=False)
+    assert "brand" in model.rulebook_.description.people.constant
+    pd.testing.assert_frame_equal(filled, table)

@@ -14,11 +14,14 @@ from tabgen_utils.paper.datasets.candidates import load_rdataset
 from tabgen_utils.paper.datasets.sources import MissingData
 from tabgen_utils.tabret.auto_matching import find_matches
 from tabgen_utils.tabret.checkpoint_records import saved_columns
+from tabgen_utils.tabret.evidence_scores import Evidence
 from tabgen_utils.tabret.masked_pretraining import build_network, load_weights
 from tabgen_utils.tabret.match_candidates import information
 from tabgen_utils.tabret.matching import Match
+from tabgen_utils.tabret.retokenizing import Attached
 from tabgen_utils.tabret.token_columns import fit_columns
 from tabgen_utils.tabret.value_matching import band_of
+from tabgen_utils.tabret.warm_start import start_like_known_columns
 
 
 def found(table, checkpoint=None):
@@ -85,6 +88,17 @@ def test_a_stray_value_or_a_filler_word_does_not_cost_a_match(people):
     matches = found(table)
     assert matches["gender"] == ("SEX", {"Male": 1, "Female": 2, "Other": None})
     assert matches["is_married"] == ("MARITAL", {True: 1, False: 5})
+
+
+def test_a_new_column_says_the_right_thing_before_any_step_of_retokenizing(people):
+    known = {"_AGE80": people["Age"], "_BMI5": 100 * people["BMI"], "GENHLTH": 6 - people["general_health"]}
+    is_frail = people["Age"] / 20 - people["general_health"] + np.random.default_rng(0).normal(size=len(people)) > 0.5
+    table = pd.DataFrame(known).assign(frail=is_frail)
+    attached = Attached(network := build_network(load_weights(None)), table)
+    evidence = Evidence(network, attached, [j for j in range(len(network.columns)) if j not in attached.numbers])
+    start_like_known_columns(evidence, attached.cells(table))
+    change = (evidence(table.assign(frail=True)) - evidence(table.assign(frail=False))).mean(0)
+    assert (change[evidence.sources["column"].isin(["DIFFWALK", "HAVARTH3"])] > 0.2).tolist() == [True, True]
 
 
 def test_an_unrelated_table_gets_no_match():

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from tabgen_utils.core import hardware
+from tabgen_utils.core.recorded_training import steps_in_all
 from tabgen_utils.core.training_loop import Schedule
 from tabgen_utils.paper.baselines.contrastive import contrastive_loss
 from tabgen_utils.tabret import masking
@@ -98,6 +99,15 @@ def test_pre_training_learns_a_planted_dependence(patients, tmp_path):
     pretrain_tabret(patients[:150], settings, "test").save(tmp_path / "weights")
     losses = reconstruction_losses(tmp_path / "weights", patients[150:], mask_ratio=0.2)
     assert (losses["model"] < 0.5 * losses["marginal"])[["age", "pressure", "smoker"]].all()
+
+
+def test_a_later_stage_starts_from_the_earlier_weights_and_keeps_their_record(patients, tmp_path):
+    first = pretrain_tabret(patients, Pretraining(TINY, Schedule(3, 5e-3), 16), "test")
+    first.save(tmp_path / "first")
+    idle = Pretraining(TINY, Schedule(2, 0.0), 16)
+    second = pretrain_tabret(patients, idle, "test", seed=1, earlier=tmp_path / "first")
+    assert torch.equal(second.tensors["mask_token"], first.tensors["mask_token"])
+    assert steps_in_all(second.record) == len(second.tensors["losses"]) == 5
 
 
 def test_the_papers_schedule_follows_the_linear_scaling_rule():

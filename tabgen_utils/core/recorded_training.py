@@ -41,3 +41,7 @@ def pretrain(
     hardware = describe(next(network.parameters()).device) + f", {n_processes()} processes" * (n_processes() > 1)
     record |= {"settings": asdict(settings), "hardware": hardware, "seconds": round(time.monotonic() - start)}
     return Saved(kind, {**network.state_dict(), "losses": torch.tensor(earlier_losses + losses)}, record)
+
+
+def steps_in_all(record: dict[str, Any]) -> int:
+    return record["settings"]["schedule"]["n_steps"] + (steps_in_all(record["earlier"]) if "earlier" in record else 0)

@@ -15,7 +15,8 @@ def build_network(saved: saved_files.Saved) -> Network | InContextNetwork:
     network: Network | InContextNetwork
     with seeded(0):
         if saved.record["method"] == "in_context":
-            network = InContextNetwork(InContextArchitecture(**architecture))
+            # Format 1's weights were trained on equal numbers that fill their slice.
+            network = InContextNetwork(InContextArchitecture(**{"tie_spread": 1.0} | architecture))
         else:
             network = Network(Architecture(**architecture), len(saved.tensors["text_mean"]))
     network.load_state_dict({name: saved.tensors[name] for name in network.state_dict()})

@@ -22,9 +22,10 @@ from tabgen_utils.latable.diffusion import Sampler
 from tabgen_utils.latable.fields import Coding, check_size, fill_gaps
 from tabgen_utils.latable.methods import FineTuned, FineTuning, InContext, check_width
 from tabgen_utils.latable.paper_denoiser import table_texts
-from tabgen_utils.latable.row_maker import RowMaker, rows_of
+from tabgen_utils.latable.row_maker import RowMaker
 from tabgen_utils.latable.sampling import RowSource
 from tabgen_utils.rules.rulebook import Rulebook
+from tabgen_utils.tables.columns import rows_of
 from tabgen_utils.tables.description import MIN_PEOPLE, Description
 from tabgen_utils.tables.gate import check_table, listing
 

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tabgen_utils.latable.row_maker import RowMaker, rows_of
+from tabgen_utils.latable.row_maker import RowMaker
+from tabgen_utils.rules.rulebook import Rulebook
+from tabgen_utils.tables.columns import rows_of
 from tabgen_utils.tables.gate import check_columns, check_table, listing
 
 
 def impute(maker: RowMaker, table: pd.DataFrame, rng: np.random.Generator, draw: bool) -> pd.DataFrame:
     description, filled = maker.rulebook.description, check_table(table).copy()
     check_columns(filled, maker.names)
-    if (person := description.people.column) is not None:
-        for name in description.people.constant:
-            filled[name] = from_same_person(filled[name], filled[person])
+    for name in description.people.constant if description.people.column is not None else []:
+        filled[name] = from_same_person(filled, name, maker.rulebook)
     numbers = description.numbers(description.conform(filled))
     fillable = {column.name: column for column in description.modelled if column.gap_share < 1}
     free = {name: np.isnan(values) & (name in fillable) for name, values in numbers.items()}
@@ -38,12 +39,16 @@ def impute(maker: RowMaker, table: pd.DataFrame, rng: np.random.Generator, draw:
     return filled
 
 
-def from_same_person(column: pd.Series, person: pd.Series) -> Any:
-    """Fill a column that never varies within a person from that person's other rows."""
-    holders, rows = pd.factorize(person)[0], np.arange(len(column))
+def from_same_person(table: pd.DataFrame, name: Hashable, rulebook: Rulebook) -> Any:
+    """Fill a column that never varies within a person from that person's other rows, unless a rule demands the gap."""
+    description, column = rulebook.description, table[name]
+    holders, rows = pd.factorize(table[description.people.column])[0], np.arange(len(column))
     sources = pd.Series(rows).mask(column.isna().to_numpy()).groupby(holders).transform("first").to_numpy()
-    can_fill = column.isna().to_numpy() & (holders >= 0) & ~np.isnan(sources)
-    return column.array.take(np.where(can_fill, sources, rows).astype(int))
+    sources = np.where(column.isna().to_numpy() & (holders >= 0) & ~np.isnan(sources), sources, rows).astype(int)
+    for rule in rulebook.rules_of[name] if (sources != rows).any() else []:
+        numbers = {other: description[other].numbers(table[other]) for other in rule.names}
+        sources = np.where(rule.broken(numbers | {name: numbers[name][sources]}) & ~rule.broken(numbers), rows, sources)
+    return column.array.take(sources)
 
 
 def with_values(column: pd.Series, rows: np.ndarray, values: pd.Series) -> Any:

@@ -41,6 +41,7 @@ CHUNK = 400_000  # fields x noisy rows x support rows that are compared at once,
 class InContextArchitecture:
     d: int = 48
     n_layers: int = 2
+    tie_spread: float = 0.3  # see `scores_within`
 
 
 def normed(tokens: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ class Mixing(nn.Module):
 class InContextNetwork(nn.Module):
     def __init__(self, architecture: InContextArchitecture) -> None:
         super().__init__()
-        d, n_layers = architecture.d, architecture.n_layers
+        d, n_layers, self.tie_spread = architecture.d, architecture.n_layers, architecture.tie_spread
         self.pair = nn.Sequential(
             mlp(N_PAIR_STATISTICS + 4, 32, 32), nn.SiLU(), nn.Linear(32, (2 + n_layers) * N_HEADS)
         )

@@ -11,7 +11,7 @@ from torch import Tensor
 from tabgen_utils.latable.diffusion import Sampler, match_shares, pattern_groups
 from tabgen_utils.latable.methods import InContext
 from tabgen_utils.latable.ranked_table import RankedTable, spread_evenly
-from tabgen_utils.latable.support import HOT, Support
+from tabgen_utils.latable.support import HOT, Support, scores_within
 from tabgen_utils.latable.wide_tables import Factors, is_wide
 
 GUIDANCE = 1.4  # a category's estimate is shrunk towards independence, and this gives some back
@@ -37,18 +37,20 @@ class Part:
     def localise(self, cells: np.ndarray, draw: bool) -> np.ndarray:
         """Renumber levels (NaN if absent here), and score numbers among this part's.
 
-        A new number's rank is any of the places among its equals: a random one with `draw`, and else the middle.
+        A new number's rank is any of the places among its equals: a random one with `draw`, and else their mean.
         """
         local = cells[:, self.fields].astype(np.float32)
-        for column, n_levels, (values, counts) in zip(local.T, self.n_levels, self.values, strict=True):
+        edges = np.zeros((2, *local.shape))
+        for j, (column, (values, counts)) in enumerate(zip(local.T, self.values, strict=True)):
             first, last = np.searchsorted(values, column), np.searchsorted(values, column, "right")
-            if n_levels:
+            before = np.r_[0, counts.cumsum()]
+            edges[:, :, j] = before[first], before[last] + 1
+            if self.n_levels[j]:
                 column[:] = np.where(last > first, first, np.nan)
-            else:
-                before, within = np.r_[0, counts.cumsum()], self.rng.random(len(column)) if draw else 0.5
-                places = before[first] + within * (before[last] - before[first] + 1)
-                column[:] = np.where(np.isnan(column), np.nan, ndtri((places / (before[-1] + 1)).clip(1e-4, 1 - 1e-4)))
-        return local
+        low, high = torch.from_numpy(edges / (len(self.rows) + 1))
+        within = torch.from_numpy(self.rng.random(local.shape)) if draw else None
+        scores = scores_within(low, high, within, self.method.network.tie_spread).numpy()
+        return np.where((self.n_levels > 0) | np.isnan(local), local, scores)
 
     def free_rows(self, n_rows: int, sampler: Sampler) -> np.ndarray:
         """Few steps narrow a marginal. Ranking the rows among themselves, not by the normal curve, undoes that."""
@@ -103,7 +105,8 @@ class Part:
         """Fill the NaN of `known`, with `cells` as the support."""
         device, filled = self.method.cells.device, known.astype(np.float32)
         if np.isnan(known).any():
-            support = Support(torch.tensor(cells, dtype=torch.float32).to(device), torch.tensor(n_levels).to(device))
+            real, levels = torch.tensor(cells, dtype=torch.float32).to(device), torch.tensor(n_levels).to(device)
+            support = Support(real, levels, self.method.network.tie_spread)
             support.sharpness, support.guidance = self.sharpness, GUIDANCE
             for rows in pattern_groups(known, max(1, PAIRS_AT_ONCE // len(support.field) ** 2)):
                 filled[rows] = how(support, torch.from_numpy(filled[rows]).to(device)).cpu().numpy()

@@ -10,16 +10,12 @@ from tabgen_utils.latable.fields import Coding
 from tabgen_utils.latable.sampling import RowSource
 from tabgen_utils.rules.draft import Draft
 from tabgen_utils.rules.rulebook import Rulebook
-from tabgen_utils.tables.columns import Numbers
+from tabgen_utils.tables.columns import Numbers, rows_of
 
 N_ATTEMPTS = 12
 POOL = 1000  # rows from which a range's or list's own distribution is read
 MIN_MATCHES = 30
 WORTH_FILTERING = 0.15  # from this share of matching rows, it is quickest to generate freely and keep those
-
-
-def rows_of(numbers: Numbers, rows: np.ndarray | slice) -> Numbers:
-    return {name: values[rows] for name, values in numbers.items()}
 
 
 def joined(parts: Sequence[Numbers]) -> Numbers:
@@ -89,19 +85,17 @@ class RowMaker:
         """Complete rows whose `fixed` columns are given. Return them, and the rules that they break in the end."""
         draft = self.given_draft(fixed, rng)
         breaches = self.rulebook.breaches(draft, fixed=True)
-        numbers, rows = self.rulebook.with_helpers(draft.numbers), np.flatnonzero(~breaches.any(0))
+        draft.numbers, rows = self.rulebook.with_helpers(draft.numbers), np.flatnonzero(~breaches.any(0))
         for attempt in range(N_ATTEMPTS):
             if not len(rows):
                 break
             # A start on the last day leaves no room for an end within the fitted range.
             is_bounded = attempt < N_ATTEMPTS // 3
-            part, breaches[:, rows] = self.completed(
-                rows_of(numbers, rows), rows_of(draft.free, rows), rng, is_bounded=is_bounded
-            )
-            for name, values in part.numbers.items():
-                numbers[name][rows] = values
+            known = draft.part(rows)
+            part, breaches[:, rows] = self.completed(known.numbers, known.free, rng, is_bounded=is_bounded)
+            draft.update(rows, part)
             rows = rows[breaches[:, rows].any(0)]
-        return numbers, breaches
+        return draft.numbers, breaches
 
     def given_draft(self, fixed: Numbers, rng: np.random.Generator) -> Draft:
         n_rows = len(next(iter(fixed.values())))

@@ -31,12 +31,23 @@ def slice_moments(low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:
     return mean.float(), (1 + a * at_a - b * at_b - mean**2).clamp(min=0).float()
 
 
+def scores_within(low: Tensor, high: Tensor, within: Tensor | None, tie_spread: float) -> Tensor:
+    """A number's score: the mean of its slice of the normal, and `tie_spread` of the way to a place `within` it.
+
+    At 1, equal numbers fill their slice and touch the next. Below it they stay apart, so noise confuses them less.
+    """
+    mean = slice_moments(low, high)[0]
+    if within is None:
+        return mean
+    return mean.lerp(ndtri(low.lerp(high, within).clamp(1e-4, 1 - 1e-4)).float(), tie_spread)
+
+
 def invert(matrices: Tensor) -> Tensor:
     return torch.cholesky_inverse(torch.linalg.cholesky(matrices))
 
 
 class Support:
-    def __init__(self, cells: Tensor, n_levels: Tensor) -> None:
+    def __init__(self, cells: Tensor, n_levels: Tensor, tie_spread: float) -> None:
         (self.n_rows, self.n_fields), device = cells.shape, cells.device
         self.cells, self.is_category = cells, n_levels > 0
         self.sharpness = 1.0  # above 1, estimates lean on fewer and nearer neighbours
@@ -54,7 +65,7 @@ class Support:
 
         below, equal = ranks_among(cells, cells)
         mean, variance = slice_moments(below / self.n_rows, (below + equal) / self.n_rows)
-        self.tie_variance = variance * ~self.is_category
+        self.tie_variance = tie_spread**2 * variance * ~self.is_category
         self.rows = torch.where(self.is_level, HOT * (cells[:, self.field] == self.level), mean[:, self.field])
         self.coordinate = self.first + cells.long() * self.is_category  # where each cell is written
         self.mean = self.rows.mean(0)

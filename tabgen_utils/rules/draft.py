@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabgen_utils.rules.rule import Rule
-from tabgen_utils.tables.columns import Category, Column, Number, Numbers
+from tabgen_utils.tables.columns import Category, Column, Number, Numbers, rows_of
 
 N_CANDIDATES = 64  # for a number
 # What a candidate for a cell costs, beside minus the log of its frequency.
@@ -25,8 +25,7 @@ class Draft:
     is_bounded: bool = True  # whether numbers stay in their fitted range, wherever the fixed cells lie
 
     def part(self, rows: np.ndarray) -> "Draft":
-        numbers, free = ({name: values[rows] for name, values in of.items()} for of in (self.numbers, self.free))
-        return replace(self, numbers=numbers, free=free)
+        return replace(self, numbers=rows_of(self.numbers, rows), free=rows_of(self.free, rows))
 
     def update(self, rows: np.ndarray, part: "Draft") -> None:
         for name, values in part.numbers.items():

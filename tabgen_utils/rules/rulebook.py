@@ -58,7 +58,7 @@ def candidates_by_people(description: Description, numbers: Numbers) -> list[Rul
     firsts = {name: pd.Series(numbers[name]).groupby(people.holders).first().to_numpy() for name in constant}
     personal = candidates_in(Evidence(columns, firsts, once, min_people))
     # A person's first values hide the gaps in their other rows.
-    personal = [rule for rule in personal if rule.broken(numbers).mean() <= MAX_TYPOS]
+    personal = [rule for rule in personal if rule.broken(numbers).mean() <= MAX_TYPOS * isinstance(rule, Lookup)]
     return sorted([*personal, *(rule for rule in rules if not set(rule.names) <= constant)], key=lambda r: r.error)
 
 

@@ -22,6 +22,10 @@ FIRST_PLACEHOLDER = 10**11
 Numbers = dict[Hashable, np.ndarray]  # a table, column by column
 
 
+def rows_of(numbers: Numbers, rows: np.ndarray | slice) -> Numbers:
+    return {name: values[rows] for name, values in numbers.items()}
+
+
 def grid_of(distinct: np.ndarray, precision: float, is_shared: bool) -> tuple[int | None, float, float]:
     """Return the number of decimals in use, the step between values (1000 for 7000, 9000, 12000) and its offset.
 

@@ -51,10 +51,15 @@ class Evidence:
     @torch.no_grad()
     def __call__(self, table: pd.DataFrame) -> np.ndarray:
         chunks = self.attached.cells(table).split(chunk_size(len(self.attached.numbers)))
-        return torch.cat([self.scores(chunk) for chunk in chunks]).double().cpu().numpy()
+        return torch.cat([self.scores(chunk, self.attached.numbers) for chunk in chunks]).double().cpu().numpy()
 
-    def scores(self, cells: Tensor) -> Tensor:
-        encoded, scores = self.network.encode(cells, self.attached.numbers), []
+    def asked_places(self) -> tuple[Tensor, Tensor]:
+        """Each score's column in the network, and its level's place in that column."""
+        columns, levels = zip(*((asked[place], level) for asked, place, level in self.passes), strict=True)
+        return torch.cat(columns), torch.cat(levels)
+
+    def scores(self, cells: Tensor, columns: Tensor) -> Tensor:
+        encoded, scores = self.network.encode(cells, columns), []
         for asked, place, level in self.passes:
             outputs = self.network.predict(encoded, asked).transpose(0, 1)
             log_odds = torch.logit(outputs.softmax(2)[place, :, level], eps=1e-5)
@@ -100,14 +105,14 @@ class OwnScores:
 
 
 class Scores:
-    """The network's scores and then the table's own, standardised on the `reference` rows, whose `inputs` are given."""
+    """The network's scores and then the table's own, standardised on the first of the rows whose `inputs` are given."""
 
-    def __init__(self, evidence: Evidence, features: Features, reference: pd.DataFrame, inputs: Inputs) -> None:
-        self.evidence, beliefs = evidence, evidence(reference)
-        self.straightening, self.own = Straightening(beliefs, inputs.components), OwnScores(features, inputs)
+    def __init__(self, evidence: Evidence, features: Features, inputs: Inputs, first_rows: pd.DataFrame) -> None:
+        self.evidence, beliefs, components = evidence, evidence(first_rows), inputs.components[: len(first_rows)]
+        self.straightening, self.own = Straightening(beliefs, components), OwnScores(features, inputs)
         sources = evidence.sources.assign(spread=beliefs.std(0) + 1e-3), self.own.sources.assign(spread=1.0)
         self.sources = pd.concat([part for part in sources if len(part)], ignore_index=True)
-        self.of_reference = self.joined(beliefs, inputs.components)
+        self.of_first_rows = self.joined(beliefs, components)
 
     def joined(self, beliefs: np.ndarray, components: np.ndarray) -> np.ndarray:
         return np.hstack([self.straightening(beliefs, components), self.own(components)])

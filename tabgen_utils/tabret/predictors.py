@@ -20,8 +20,11 @@ from tabgen_utils.tabret.evidence_scores import Evidence, Scores
 from tabgen_utils.tabret.features import MAX_CELLS, Features, Inputs, component_rotation
 from tabgen_utils.tabret.retokenizing import Attached, Epochs, PaperHead, encode_rows, retokenize, train_epochs
 from tabgen_utils.tabret.token_columns import Column, target_column
+from tabgen_utils.tabret.warm_start import start_like_known_columns
 
-N_REFERENCE_ROWS = 2000  # on which features and scores are standardised, unless more than that have labels
+N_REFERENCE_ROWS = 2000  # on which features are standardised, unless more than that have labels
+N_SCORED_ROWS = 800  # the same for the network's scores
+N_START_ROWS = 600  # from which new columns get their first tokens
 N_ROWS_AT_ONCE = 4000
 
 
@@ -43,7 +46,7 @@ class BriefRetokenizing:
         retokenize(network, cells, attached.numbers, epochs, self.mask_ratio, seed)
 
 
-FOR_EVIDENCE_HEAD = BriefRetokenizing(64, 2048, 96, learning_rate=0.03, mask_ratio=0.3)
+FOR_EVIDENCE_HEAD = BriefRetokenizing(20, 2048, 96, learning_rate=0.02, mask_ratio=0.3)
 FOR_PAPER_HEAD = BriefRetokenizing(160, 3072, 128, learning_rate=0.02, mask_ratio=0.5)
 
 
@@ -67,8 +70,8 @@ class EvidencePredictor:
         inputs, prior = Inputs(features, features @ self.rotation, np.empty((len(reference), 0))), None
         self.scores = None
         if attached and (evidence := evidence_of(attached, rows, seed)):
-            self.scores = Scores(evidence, self.features, reference, inputs)
-            inputs = inputs._replace(scores=self.scores.of_reference)
+            self.scores = Scores(evidence, self.features, inputs, rows.head(max(len(y), N_SCORED_ROWS)))
+            inputs = inputs._replace(scores=self.scores.of_first_rows)
             prior = ScorePrior(self.scores.sources, similar_to, len(attached.matched) / len(attached.columns))
         inputs = inputs.take(np.arange(len(y)))
         self.committee = Committee(inputs, as_targets(y, n_classes), n_classes > 0, prior, seed)
@@ -124,8 +127,10 @@ def evidence_of(attached: Attached, rows: pd.DataFrame, seed: int) -> Evidence |
     assert isinstance(network, Network)
     if not (asked := [j for j in range(len(network.columns)) if j not in shared]):
         return None
+    evidence = Evidence(network, attached, asked)
+    start_like_known_columns(evidence, attached.cells(rows.head(N_START_ROWS)))
     FOR_EVIDENCE_HEAD.run(network, attached, rows, seed)
-    return Evidence(network, attached, asked)
+    return evidence
 
 
 def as_targets(y: np.ndarray, n_classes: int) -> np.ndarray:

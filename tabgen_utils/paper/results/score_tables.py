@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.stats import ttest_ind
 
 from tabgen_utils.core.folders import WEIGHTS
+from tabgen_utils.core.recorded_training import steps_in_all
 from tabgen_utils.core.saved_files import read_record
 
 QUOTED = "paper, quoted"
@@ -124,7 +125,7 @@ def describe_spaces(methods: Mapping[str, Mapping]) -> pd.DataFrame:
 def describe_weights(checkpoint: Path) -> str:
     """A checkpoint's size, training, data and hardware, in one sentence."""
     record = read_record(checkpoint)
-    sizes, steps = record["settings"]["architecture"], record["settings"]["schedule"]["n_steps"]
+    sizes, steps = record["settings"]["architecture"], steps_in_all(record)
     depth, width = sizes.get("n_layers", sizes.get("n_blocks")), sizes.get("d", sizes.get("d_token"))
     origin = "the shipped weights, " if checkpoint.parent == WEIGHTS else ""
     return f"{origin}{depth} layers of width {width}, {steps:,} steps on {record['data']} ({record['hardware']})"

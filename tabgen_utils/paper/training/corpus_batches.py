@@ -1,4 +1,4 @@
-"""Training batches drawn across the corpus, for each of the two denoisers."""
+"""The corpus as both denoisers take it, and the paper's batches across it."""
 
 import functools
 from typing import NamedTuple
@@ -16,15 +16,11 @@ from tabgen_utils.latable.diffusion import (
     denoising_loss,
     draw_cells,
     draw_given,
-    draw_scores,
     draw_sigma,
-    ranks_among,
     with_slices,
 )
 from tabgen_utils.latable.fields import Coding, check_size, fill_gaps
-from tabgen_utils.latable.in_context_denoiser import InContextNetwork
 from tabgen_utils.latable.paper_denoiser import Network, table_texts
-from tabgen_utils.latable.support import Support
 from tabgen_utils.paper.datasets.corpus import CorpusTable
 from tabgen_utils.paper.harness.cache import cached
 from tabgen_utils.paper.harness.shelf import Entry, Shelf
@@ -114,40 +110,3 @@ class TableBatches:
         denoiser = network.bind(text, places, n_levels.clamp(min=0), n_levels >= 0, cells.isnan())
         sigma = draw_sigma(n_tables, n_rows, device=self.device)
         return denoising_loss(denoiser, cells, sigma, draw_given(cells.shape, self.device), weighted)
-
-
-class Episodes:
-    """An episode shows the in-context denoiser some rows of a table, and has it denoise others."""
-
-    SUPPORT_SIZES = (12, 25, 50, 75, 100, 100, 100, 100, 100, 128, 250, 850)
-    WIDTHS = (4, 8, 12, 12, 16, 16, 24, 24, 32, 64)
-    MAX_COORDINATES = 112
-    N_NOISE_LEVELS = 3
-
-    def __init__(self, corpus: Shelf, device: torch.device) -> None:
-        self.coded, self.device = corpus.map(code_table), device
-        self.shapes = torch.tensor(self.coded.catalogue[["rows", "filled fields"]].to_numpy())
-
-    def loss(self, network: InContextNetwork, n_tables: int, n_rows: int, max_fields: int, weighted: bool) -> Tensor:
-        return torch.stack([self.episode_loss(network, n_rows, max_fields, weighted) for _ in range(n_tables)]).mean()
-
-    def episode_loss(self, network: InContextNetwork, n_rows: int, max_fields: int, weighted: bool) -> Tensor:
-        n_support, width = (sizes[torch.randint(len(sizes), ())] for sizes in (self.SUPPORT_SIZES, self.WIDTHS))
-        width = min(width, max_fields)
-        fit = (self.shapes / torch.tensor([n_support + n_rows, min(width, 24)])).clamp(max=1).prod(1)
-        table = self.coded[int((fit**3).multinomial(1))]
-        cells, n_levels = torch.from_numpy(table.filled), torch.from_numpy(table.filled_levels)
-        fields = torch.randperm(len(n_levels))[:width]
-        fields = fields[n_levels[fields].clamp(min=1).cumsum(0) <= self.MAX_COORDINATES]
-        cells, n_levels = cells[torch.randperm(len(cells))][:, fields].to(self.device), n_levels[fields].to(self.device)
-        n_support = min(n_support, len(cells) * 3 // 4 if len(cells) < 200 else len(cells) - n_rows)
-        support, others = cells[:n_support], cells[n_support:]
-        n_rows = n_rows * 16 // min(max(len(fields), 12), 32)
-        query = others[torch.arange(self.N_NOISE_LEVELS * n_rows) % len(others)]
-        # A new row's rank is as likely to be any of the n + 1 places between the support's values.
-        below, equal = ranks_among(query, support)
-        query = torch.where(n_levels > 0, query, draw_scores(below, equal + 1, n_support + 1))
-        sigma = draw_sigma(self.N_NOISE_LEVELS, 1, device=self.device)
-        given = draw_given((self.N_NOISE_LEVELS, 1, len(fields)), self.device, share=0.2)
-        denoiser = network.bind(Support(support, n_levels))
-        return denoising_loss(denoiser, query.unflatten(0, (-1, n_rows)), sigma, given, weighted)

@@ -15,7 +15,8 @@ from tabgen_utils.latable.denoiser_weights import KIND, build_network
 from tabgen_utils.latable.in_context_denoiser import InContextArchitecture, InContextNetwork
 from tabgen_utils.latable.paper_denoiser import Architecture, Network
 from tabgen_utils.paper.harness.shelf import Shelf
-from tabgen_utils.paper.training.corpus_batches import Episodes, TableBatches
+from tabgen_utils.paper.training.corpus_batches import TableBatches
+from tabgen_utils.paper.training.episodes import Episodes
 
 
 @dataclass(frozen=True)
