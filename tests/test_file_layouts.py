@@ -173,7 +173,9 @@ def test_records_stay_that_only_resemble_something_else(read, body):
     assert len(read(HEADER + body)) == body.count("\n")
 
 
-@pytest.mark.parametrize("notes", ["Source: ledger\n", "* estimated\nAccounts\n", "Prices exclude tax and duty\n"])
+@pytest.mark.parametrize(
+    "notes", ["Source: ledger\n", "* estimated\nAccounts\n", "Prices exclude tax and duty\n", "4 records,,\n", "n=4\n"]
+)
 def test_footnotes_are_left_out_aloud(read, notes):
     with pytest.warns(UserWarning, match="From row 7 on.*footnotes"):
         assert read(HEADER + BODY + "\n" + notes).to_numpy().tolist() == RECORDS

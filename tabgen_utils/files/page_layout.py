@@ -112,8 +112,9 @@ def count_footnotes(rows: Sequence[Row], numbers: Sequence[int], width: int) -> 
         is_labelled = text.endswith(":") and len(filled(rows[i])) < width
         if not (is_labelled or (not likeness.measured and not likeness.repeated and (is_thin or likeness.alien))):
             break
+        counts_records = len(filled(rows[i])) == 1 and re.findall(r"\b\d+\b", re.sub("[,.]", "", text)) == [str(i)]
         if kind_of(text) == "word" and (
-            (re.search(REMARK, text) and not is_prose) or (is_thin and first in likeness.alien)
+            (re.search(REMARK, text) and not is_prose) or (is_thin and first in likeness.alien) or counts_records
         ):
             start = remark = i
         if numbers[i] > numbers[i - 1] + 1 and kind_of(text) == "word":
