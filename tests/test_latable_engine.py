@@ -147,3 +147,13 @@ def test_gaps_that_go_together_keep_their_rate(rng):
     table = pd.DataFrame(rng.normal(size=(400, 1)) + rng.normal(size=(400, 10)))
     table.iloc[:100, 3:] = np.nan
     np.testing.assert_allclose(fitted(table).sample(1000, seed=0).isna().mean(), table.isna().mean(), atol=0.015)
+
+
+@pytest.mark.parametrize(("code", "n_rows", "gaps"), [(-9, 100, 0), (999, 100, 0.1), (0, 600, 0)])
+def test_rows_of_one_code_stay_whole_and_keep_their_share(code, n_rows, gaps, rng):
+    table = pd.DataFrame(rng.integers(5, 90, (n_rows, 8)).astype(float)).mask(rng.random((n_rows, 8)) < gaps)
+    table[: n_rows // 20] = code
+    rows = LaTable().fit(table.assign(arm=rng.choice(["a", "b"], n_rows))).sample(1000, seed=0).drop(columns="arm")
+    is_blank = (rows == code).all(axis=1)
+    assert is_blank.mean() == pytest.approx(0.05, abs=0.01)
+    assert rows[~is_blank].min().min() >= 5 and rows[~is_blank].max().max() < 90

@@ -180,7 +180,7 @@ class LaTable:
             build: Any = InContext if self.method == "in_context" else FineTuned
             tensors = {name: tensor.to(device) for name, tensor in state.items()}
             method = build(self.network_, torch.as_tensor(coding.n_levels, device=device), **tensors)
-            self.source_ = RowSource(method, coding, self.sampler)
+            self.source_ = RowSource(method, coding, self.sampler, rulebook.description.by_name)
 
     def row_maker(self) -> RowMaker:
         if not hasattr(self, "coding_"):

@@ -1,35 +1,58 @@
 """From a fitted method to cells whose numbers are ranks: free rows, or rows that complete what is known."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Hashable, Iterator
 
 import numpy as np
 import torch
 from scipy.special import ndtr
 
 from tabgen_utils.core.progress import progress
-from tabgen_utils.latable.completion import completed_rows
+from tabgen_utils.latable.completion import completed_rows, rows_like
 from tabgen_utils.latable.diffusion import IMPOSSIBLE, Sampler, draw_scores, pattern_groups, ranks_among
 from tabgen_utils.latable.fields import Coding, fill_left_out
 from tabgen_utils.latable.free_rows import free_rows
 from tabgen_utils.latable.methods import FineTuned, InContext
 from tabgen_utils.latable.ranked_table import RankedTable
+from tabgen_utils.tables.blank_rows import blank_groups
+from tabgen_utils.tables.columns import Number
 
 ROWS_AT_ONCE = 64  # of the fine-tuned method's, where each lacks other fields
 
 
 class RowSource:
-    def __init__(self, method: InContext | FineTuned, coding: Coding, sampler: Sampler | None) -> None:
-        self.method, self.coding, self.device = method, coding, method.cells.device
+    def __init__(
+        self, method: InContext | FineTuned, coding: Coding, sampler: Sampler | None, own: Collection[Hashable]
+    ) -> None:
+        """`own` names the table's own columns, as against the rules' helpers."""
+        self.method, self.coding, self.own, self.device = method, coding, own, method.cells.device
         self.sampler, self.completing_sampler = sampler, sampler or method.completing_sampler
         has_gap_level = np.array([bool(field.level_names and field.column.gap_share) for field in coding.fields])
         self.gap_level = np.where(has_gap_level, coding.n_levels - 1, -1)  # of each field, if it has one
 
     def free_rows(self, n_rows: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-        if isinstance(self.method, InContext):
+        if isinstance(self.method, FineTuned):
+            yield self.completed_rows(np.full((n_rows, len(self.coding.fields)), np.nan), rng, allow_gaps=True)
+        elif len(self.groups) == 1:
             yield from free_rows(self.method, self.table, n_rows, self.sampler, rng)
         else:
-            yield self.completed_rows(np.full((n_rows, len(self.coding.fields)), np.nan), rng, allow_gaps=True)
+            ends = np.cumsum([0, *map(len, self.groups)]) * n_rows / len(self.table)
+            shares = zip(self.groups, np.diff((ends + rng.random()).astype(int)), strict=True)
+            made = [rows_like(self.method, self.table, rows, n, self.sampler, rng) for rows, n in shares if n]
+            yield rng.permutation(np.concatenate(made))
+
+    @functools.cached_property
+    def groups(self) -> list[np.ndarray]:
+        """Blank rows are a table of their own. Among the others, their code would leak out cell by cell."""
+        shown = self.table.shown
+        numbers = [
+            field.column.quantiles(ndtr(shown[:, j].astype(float)))
+            for j, field in enumerate(self.coding.fields)
+            if isinstance(field.column, Number) and not field.flags_gaps and field.column.name in self.own
+        ]
+        blanks = blank_groups(numbers)
+        filled = np.setdiff1d(np.arange(len(shown)), np.concatenate([[], *blanks]))
+        return [rows for rows in (filled, *blanks) if len(rows)]
 
     def completed_rows(self, known: np.ndarray, rng: np.random.Generator, allow_gaps: bool) -> np.ndarray:
         """Draw the cells that are NaN, given the others."""

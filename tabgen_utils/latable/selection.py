@@ -88,7 +88,7 @@ def match_moments(
     )
     target, kept = real.T @ real / len(real), np.arange(len(made))
     own = ((z**2).sum(1) ** 2 - 2 * (z @ target * z).sum(1) + (target**2).sum() + (means**2).sum(1)) / 2
-    damping = np.maximum(1, own / own.mean())  # or one round would drop all rows of a rare level, for a slight excess
+    damping = np.maximum(1, own / (own.mean() + 1e-12))  # or a slight excess would cost a rare level all its rows
     while len(kept) > n_rows:
         n_dropped = math.ceil(PACE * (len(kept) - n_rows))
         excess = z.T @ z - len(kept) * target

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from tabgen_utils.tables.blank_rows import blank_groups
 from tabgen_utils.tables.dependence import Codes
 from tabgen_utils.tables.keys import SURE, Key
+from tabgen_utils.tables.kinds import as_numbers, is_numeric
 
 
 @dataclass
@@ -46,7 +48,11 @@ def find_people(table: pd.DataFrame, kinds: Mapping[Hashable, str], person: Hash
     explained = {name for key in judged if not judged[key] for name in key.decided if key.explains(name)}
     verdicts = {key: v for key, v in judged.items() if v == SURE or (v and key.name not in explained)}
     if not verdicts:
-        return People(codes.rows_without_duplicates([name for name in kinds if kinds[name] != "identifier"]))
+        holders = codes.rows_without_duplicates([name for name in kinds if kinds[name] != "identifier"])
+        numbers = [as_numbers(table[name]) for name in kinds if kinds[name] == "number" and is_numeric(table[name])]
+        for rows in blank_groups(numbers):  # equal, and yet many people's
+            holders[rows] = rows
+        return People(holders)
 
     def own_columns(key: Key) -> set[Hashable]:
         coarser = [other for other in verdicts if other.name in key.decided and other.name not in key.twins]
