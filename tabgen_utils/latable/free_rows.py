@@ -26,6 +26,7 @@ class Effort:
 
 # By the table's most rows. A small table's rows are hugged more, and the Gaussian start suits a large one's parts.
 EFFORTS = {
+    200: Effort(200, 1.8, 1.2, Sampler(n_steps=4, sigma_max=2.0, sigma_min=0.18)),
     2000: Effort(160, 1.6, 1.0, Sampler(n_steps=3, sigma_max=1.5, sigma_min=0.22)),
     math.inf: Effort(128, 1.25, 1.2, Sampler(n_steps=2, sigma_max=1.2, sigma_min=0.35)),
 }
