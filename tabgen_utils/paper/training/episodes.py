@@ -27,7 +27,7 @@ GUESS_SHARE = 0.25  # of episodes, whose highest noise hides its cells, as for a
 
 
 def one_of(choices: Sequence[int]) -> int:
-    return choices[torch.randint(len(choices), ())]
+    return choices[int(torch.randint(len(choices), ()))]
 
 
 def one_part(cells: Tensor, n_levels: Tensor, max_rows: int) -> Tensor:
@@ -52,7 +52,7 @@ def as_the_support_sees_them(cells: Tensor, n_levels: Tensor, n_support: int) ->
 def draw_noise(n_fields: int) -> tuple[Tensor, Tensor]:
     """Return each group's sigma (g, 1, 1), and which of its fields are given (g, 1, f)."""
     bands = torch.where(torch.rand(len(NOISE_BANDS), 1) < ANY_SHARE, torch.tensor(ANY_NOISE), torch.tensor(NOISE_BANDS))
-    sigma = torch.lerp(*bands.log().T, torch.rand(len(bands))).exp()
+    sigma = bands[:, 0].log().lerp(bands[:, 1].log(), torch.rand(len(bands))).exp()
     given = draw_given((len(bands), 1, n_fields), torch.device("cpu"), GIVEN_SHARE)
     if torch.rand(()) < GUESS_SHARE:
         sigma[-1], given[-1] = SIGMA_BLIND, torch.rand(n_fields) < torch.rand(()) ** 0.5

@@ -54,7 +54,7 @@ def pretrain_latable(
     n_tables = settings.schedule.part_of(settings.n_tables)
     n_rows = settings.schedule.part_of(settings.n_tables * settings.n_rows) // n_tables
     loss = partial(batches.loss, network, n_tables, n_rows, settings.max_fields, settings.weighted)
-    record = {
+    record: dict[str, Any] = {
         "method": "fine_tune" if isinstance(network, Network) else "in_context",
         "data": f"{Path(data).name}: {len(corpus):,} tables, {corpus.catalogue['rows'].sum():,} rows",
     }
