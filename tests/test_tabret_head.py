@@ -184,7 +184,7 @@ def test_too_many_levels_for_memory_leave_the_commonest(rng, monkeypatch):
 
 def test_a_lone_match_among_unrelated_columns_does_not_put_useless_scores_first(rng):
     sources = pd.DataFrame({"column": ["a"], "share": [0.5]})
-    assert [ScorePrior(sources, None, share).trust for share in (0.1, 0.4, 1)] == [0.25, 1, 1]
+    assert [ScorePrior(sources, None, share).trust for share in (0.2, 0.4, 1)] == [0.25, 1, 1]
     design = np.c_[np.ones(20), rng.normal(size=(20, 2)) * 1e-3]  # too faint to move the prior
     for trust in (0.25, 1):
         assert averaged_coefficients(design, np.arange(20.0) % 2, True, trust)[1] == pytest.approx(trust, abs=0.01)

@@ -33,8 +33,8 @@ def pretrain(
     earlier_losses = []
     if earlier:
         stage = load(earlier, kind)
-        earlier_losses = stage.tensors.pop("losses").tolist()
-        network.load_state_dict(stage.tensors)
+        earlier_losses = stage.tensors["losses"].tolist()
+        network.load_state_dict({name: stage.tensors[name] for name in network.state_dict()})
         record["earlier"] = {key: value for key, value in stage.record.items() if key in STAGE_KEYS}
     start = time.monotonic()
     losses = train(network, loss, settings.schedule, seed=record["seed"], label="pre-training", state_file=state_file)

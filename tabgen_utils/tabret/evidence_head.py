@@ -52,7 +52,7 @@ class ScorePrior:
     @property
     def trust(self) -> float:
         """From 0 to 1. A table with a match or two among many columns is mostly about other things."""
-        return 1.0 if self.similar_to is not None else min(1.0, self.matched_share / SETTINGS.trusted_share)
+        return 1.0 if self.similar_to is not None else min(1.0, self.matched_share / SETTINGS.trusted_share) ** 2
 
     def log_weights(self, rate: float | None) -> np.ndarray:
         """Return (2, scores): for each score as it is, and reversed.
