@@ -70,6 +70,7 @@ def test_the_tables_own_scores_have_their_share_of_the_prior_and_a_namesake_is_n
     sources = pd.DataFrame({"column": ["a", "b", "b"], "share": 0.3, "spread": 1, "is_own": [False, False, True]})
     assert softmax(ScorePrior(sources).log_weights(0.1))[:, 2].sum() == pytest.approx(SETTINGS.own_share)
     assert softmax(ScorePrior(sources, "b").log_weights(0.1))[:, 2].sum() < 0.01
+    assert np.isfinite(ScorePrior(sources.assign(column=["a", ("b", 1), None])).log_weights(0.1)).all()
 
 
 def test_a_columns_own_score_takes_in_the_columns_that_go_with_it(rng):

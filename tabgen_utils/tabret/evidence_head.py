@@ -66,7 +66,8 @@ class ScorePrior:
         what all had.
         """
         is_own, spreads = self.sources["is_own"].to_numpy(bool), self.sources["spread"].to_numpy(float)
-        n_siblings = self.sources.groupby(["is_own", "column"], sort=False)["share"].transform("size").to_numpy(float)
+        families = 2 * pd.factorize(self.sources["column"], use_na_sentinel=False)[0] + is_own
+        n_siblings = np.bincount(families)[families]
         either_way = -SETTINGS.sibling_penalty * np.log(n_siblings) - SETTINGS.spread_penalty * np.log(spreads) ** 2
         priors = np.stack([either_way, either_way])
         if rate is not None:
