@@ -23,10 +23,10 @@ def is_rival(one: Candidate, other: Candidate) -> bool:
 
 
 def best_recodings(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """For each pair of columns, the likeliest recoding, unless a rival comes close."""
+    """For each pair of columns, the likeliest recoding that could be accepted, unless a rival comes close."""
     winners = []
     for _, group in itertools.groupby(candidates, lambda candidate: (candidate.name, candidate.place)):
-        best, *others = sorted(group, key=lambda candidate: -candidate.rank)
+        best, *others = sorted(group, key=lambda c: (c.total <= SETTINGS.min_odds, -c.rank))
         if not any(other.rank > best.rank - SETTINGS.min_lead and is_rival(best, other) for other in others):
             winners.append(best)
     return winners
