@@ -72,6 +72,7 @@ def slope_difference(rows):
 EFFECTS = {
     "a weak treatment": (lambda t: 0.3 * (t["arm"] == "a"), lambda t: t.groupby("arm")["y"].mean().diff().iloc[1]),
     "opposite slopes": (lambda t: np.where(t["arm"] == "a", 1, -1) * t["dose"], slope_difference),
+    "a slope in one arm": (lambda t: 0.6 * (t["arm"] == "a") * t["dose"], slope_difference),
     "one hour's peak": (lambda t: 3 * (t["hour"] == 8), lambda t: t["y"][t["hour"] == 8].mean() - t["y"].mean()),
 }
 

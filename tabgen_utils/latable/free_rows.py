@@ -9,6 +9,7 @@ import numpy as np
 from tabgen_utils.core.progress import progress
 from tabgen_utils.latable.diffusion import Sampler
 from tabgen_utils.latable.effects import effect_features, find_effects, restore
+from tabgen_utils.latable.interactions import interaction_features
 from tabgen_utils.latable.methods import InContext
 from tabgen_utils.latable.part import Part
 from tabgen_utils.latable.partition import partition
@@ -58,7 +59,8 @@ def one_round(
         ranks = restore(table, ranks, effects, rng)
         cells = table.cells_at(ranks)
         designs = moment_design(table, table.shown), moment_design(table, cells)
-        ranks = ranks[match_moments(*designs, effect_features(table, cells, effects), n_rows, rng)]
+        extra = np.c_[effect_features(table, cells, effects), interaction_features(table, cells)]
+        ranks = ranks[match_moments(*designs, extra, n_rows, rng)]
     return rng.permutation(table.even_out(ranks, rng))
 
 
